@@ -99,11 +99,15 @@ func (g *gcs) stat(ctx context.Context, obj object) (Entry, error) {
 
 func (g *gcs) read(ctx context.Context, obj object, offset, length int64) (io.ReadCloser, int64, error) {
 	reader, err := g.handle(obj).NewRangeReader(ctx, offset, length)
-	if apiErr, ok := errors.AsType[*googleapi.Error](err); ok && apiErr.Code == http.StatusRequestedRangeNotSatisfiable {
+	if hasGCSStatus(err, http.StatusRequestedRangeNotSatisfiable) {
 		return nil, 0, io.EOF
 	}
 	if err != nil {
 		return nil, 0, gcsError(err, "storage.objects.get")
+	}
+	if length >= 0 && reader.Attrs.Decompressed { // GCS has then ignored the range.
+		closeReader(reader)
+		return nil, 0, errors.New("the object is stored with Content-Encoding: gzip, so it cannot be read in parts")
 	}
 	return reader, reader.Remain(), nil
 }
@@ -132,11 +136,15 @@ type gcsUpload struct {
 	limiter *limiter
 }
 
+// partRetryDeadline counts the attempts' own time. Under the SDK's 32 seconds, a part
+// that waited out requestTimeout would never be sent again.
+const partRetryDeadline = 3 * requestTimeout
+
 func (g *gcs) startUpload(ctx context.Context, obj object) (upload, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	w := ifAbsent(g.handle(obj)).Retryer(storage.WithPolicy(storage.RetryIdempotent)).NewWriter(ctx)
 	w.ContentType, w.ChunkSize = "application/octet-stream", partSize
-	w.ChunkTransferTimeout = transferTimeout
+	w.ChunkTransferTimeout, w.ChunkRetryDeadline = transferTimeout, partRetryDeadline
 	return &gcsUpload{ctx, cancel, w, g.session.limiter}, nil
 }
 
@@ -159,6 +167,8 @@ func (u *gcsUpload) explain(err error) error {
 		return nil
 	case u.ctx.Err() != nil:
 		return u.ctx.Err()
+	case hasGCSStatus(err, http.StatusGone):
+		return lastAttempt{errUploadVoid}
 	}
 	return lastAttempt{onPrecondition(gcsError(err, "storage.objects.create"), ErrExists)}
 }
@@ -202,14 +212,22 @@ func (g *gcs) restore(ctx context.Context, obj object, version string) error {
 	}
 	err := g.rewrite(ctx, g.handle(obj).Generation(generation), obj)
 	if errors.Is(err, ErrNotFound) {
-		_, err = ifAbsent(g.handle(obj).Generation(generation)).Restore(ctx, &storage.RestoreOptions{})
-		if apiErr, ok := errors.AsType[*googleapi.Error](err); ok && apiErr.Code == http.StatusBadRequest &&
-			strings.Contains(strings.ToLower(apiErr.Message), "soft") {
-			return ErrNotFound // The bucket has no soft delete policy.
-		}
-		err = gcsError(err, "storage.objects.restore and storage.objects.create")
+		err = g.undelete(ctx, obj, generation)
 	}
 	return onPrecondition(err, ErrExists)
+}
+
+func (g *gcs) undelete(ctx context.Context, obj object, generation int64) error {
+	// By default the reply holds the ACL, which can take one more permission.
+	_, err := g.api.Objects.Restore(obj.bucket, obj.key, generation).IfGenerationMatch(0).Projection("noAcl").Context(ctx).Do()
+	switch {
+	case hasGCSReason(err, "softDeletePolicyNotSet"),
+		hasGCSStatus(err, http.StatusBadRequest) && strings.Contains(strings.ToLower(err.Error()), "soft"):
+		return ErrNotFound // The bucket has no soft delete policy.
+	case hasGCSReason(err, "objectNotSoftDeleted"): // Another attempt will find where it is now.
+		return classified(ErrUnavailable, "the version is live or noncurrent, and was neither a moment ago")
+	}
+	return gcsError(err, "storage.objects.restore and storage.objects.create")
 }
 
 func (g *gcs) rewrite(ctx context.Context, source *storage.ObjectHandle, to object) error {
@@ -236,6 +254,16 @@ func (g *gcs) copy(ctx context.Context, from object, version string, to object) 
 	return ErrExists
 }
 
+func hasGCSStatus(err error, status int) bool {
+	apiErr, ok := errors.AsType[*googleapi.Error](err)
+	return ok && apiErr.Code == status
+}
+
+func hasGCSReason(err error, reasons ...string) bool {
+	apiErr, ok := errors.AsType[*googleapi.Error](err)
+	return ok && slices.ContainsFunc(apiErr.Errors, func(item googleapi.ErrorItem) bool { return slices.Contains(reasons, item.Reason) })
+}
+
 func gcsError(err error, permission string) error {
 	if err == nil {
 		return nil
@@ -250,9 +278,6 @@ func gcsError(err error, permission string) error {
 		}
 		return transportError(err)
 	}
-	hasReason := func(reasons ...string) bool {
-		return slices.ContainsFunc(apiErr.Errors, func(item googleapi.ErrorItem) bool { return slices.Contains(reasons, item.Reason) })
-	}
 	message := apiErr.Message
 	if message == "" {
 		message = apiErr.Body // Downloads fail in plain text.
@@ -260,10 +285,15 @@ func gcsError(err error, permission string) error {
 	switch {
 	case apiErr.Code == http.StatusNotFound && strings.HasPrefix(message, "The specified bucket does not exist"):
 		return errNoBucket
-	case hasReason("rateLimitExceeded", "userRateLimitExceeded"):
+	case hasGCSReason(err, "rateLimitExceeded", "userRateLimitExceeded"):
 		return statusError(http.StatusTooManyRequests, message, permission)
-	case hasReason("retentionPolicyNotMet", "objectUnderActiveHold"):
+	case hasGCSReason(err, "retentionPolicyNotMet", "objectUnderActiveHold"):
 		return classified(ErrDenied, "a hold or retention policy protects the object: %s", oneLine(message))
+	case hasGCSReason(err, "orgPolicyConstraintFailed"): // A 412 that says nothing about the object.
+		return classified(ErrDenied, "an organization policy forbids the request: %s", oneLine(message))
+	case apiErr.Code == http.StatusConflict, apiErr.Code == http.StatusGone:
+		// A concurrent change, or a copy whose token has lapsed. A new request gets past both.
+		return classified(ErrUnavailable, "%s: %d %s", ErrUnavailable, apiErr.Code, oneLine(message))
 	}
 	return statusError(apiErr.Code, message, permission)
 }

@@ -9,13 +9,19 @@ import (
 // 10,000 parts makes the largest file about 80 GB.
 const partSize = 8 << 20
 
-var errUploadGone = errors.New("the server no longer knows the upload")
+var (
+	errUploadGone = errors.New("the server no longer knows the upload")
+	// errUploadVoid is a passing failure that only a new upload, from the first byte,
+	// gets past.
+	errUploadVoid = classified(ErrUnavailable, "the server has dropped the upload, and the file must be written again")
+)
 
 // upload is a large object on its way, which is created only if absent.
 type upload interface {
 	// add sends a part, and does its own retrying. Only the last may be short.
 	add(part []byte) error
-	// finish publishes the object. After a retriable error it may be called again.
+	// finish publishes the object. After a retriable error other than
+	// errUploadVoid it may be called again.
 	finish() error
 	abort()
 }
@@ -98,6 +104,8 @@ func (w *objectWriter) publish() error {
 	}
 	if errors.Is(err, ErrNotFound) {
 		err = errUploadGone
+	} else if errors.Is(err, errUploadVoid) {
+		err = lastAttempt{err} // We have not kept the parts.
 	}
 	return failure("write", w.path, err)
 }

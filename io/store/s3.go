@@ -51,7 +51,15 @@ func etagOf(version string) *string {
 		return nil
 	}
 	etag, _, _ := strings.Cut(version, "@")
-	return aws.String(`"` + etag + `"`)
+	return &etag
+}
+
+// quoted spells an ETag for a header. In the XML of a batch it goes without quotes.
+func quoted(etag *string) *string {
+	if etag == nil {
+		return nil
+	}
+	return aws.String(`"` + *etag + `"`)
 }
 
 // in sends a request to the bucket's region.
@@ -63,8 +71,13 @@ func (d *s3Driver) in(bucket string) func(*s3.Options) {
 	}
 }
 
+// isDirectoryBucket knows the names of such a bucket and of its access points.
+func isDirectoryBucket(name string) bool {
+	return strings.HasSuffix(name, "--x-s3") || strings.HasSuffix(name, "--xa-s3")
+}
+
 func (d *s3Driver) list(ctx context.Context, query objectQuery) (Page, error) {
-	if strings.HasSuffix(query.bucket, "--x-s3") {
+	if isDirectoryBucket(query.bucket) {
 		return Page{}, fmt.Errorf("a directory bucket does not list in order: %w", errors.ErrUnsupported)
 	}
 	var page Page
@@ -195,6 +208,11 @@ func (d *s3Driver) explainReply(err error, bucket, permission string) error {
 	return transportError(err)
 }
 
+func hasS3Code(err error, code string) bool {
+	apiErr, ok := errors.AsType[smithy.APIError](err)
+	return ok && apiErr.ErrorCode() == code
+}
+
 // s3CodeError goes by the code first, since an error can come inside a 200 reply.
 func s3CodeError(status int, code, message, permission string) error {
 	message = code + ": " + message
@@ -212,8 +230,10 @@ func s3CodeError(status int, code, message, permission string) error {
 		return io.EOF
 	case "InternalError", "RequestTimeout", "OperationAborted", "ConditionalRequestConflict", "BadDigest":
 		return classified(ErrUnavailable, "%s: %s", ErrUnavailable, oneLine(message))
-	case "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken", "RequestTimeTooSkewed":
+	case "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken", "TokenRefreshRequired", "RequestTimeTooSkewed":
 		return classified(ErrDenied, "the credentials were rejected: %s", oneLine(message))
+	case "InvalidObjectState": // A 403 that no permission lifts.
+		return classified(nil, "the object is archived, and S3 must restore it before it can be read or copied: %s", oneLine(message))
 	case "AccessDenied":
 		status = http.StatusForbidden
 	case "ServiceUnavailable":

@@ -122,7 +122,7 @@ func fitsXML(key string) bool {
 
 func (d *s3Driver) deleteOne(ctx context.Context, obj object, etag *string) error {
 	return within(ctx, requestTimeout, func(ctx context.Context) error {
-		_, err := d.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &obj.bucket, Key: &obj.key, IfMatch: etag}, d.in(obj.bucket))
+		_, err := d.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &obj.bucket, Key: &obj.key, IfMatch: quoted(etag)}, d.in(obj.bucket))
 		return onPrecondition(d.explain(err, obj.bucket, s3DeletePermission), ErrChanged)
 	})
 }
@@ -131,10 +131,17 @@ func (d *s3Driver) deleteOne(ctx context.Context, obj object, etag *string) erro
 // as deleted only if the reply says so.
 func (d *s3Driver) deleteBatch(ctx context.Context, bucket string, batch []types.ObjectIdentifier) []error {
 	var reply *s3.DeleteObjectsOutput
+	var aboutOneKey bool
 	err := within(ctx, requestTimeout, func(ctx context.Context) (err error) {
 		reply, err = d.client.DeleteObjects(ctx, &s3.DeleteObjectsInput{Bucket: &bucket, Delete: &types.Delete{Objects: batch}}, d.in(bucket), withContentMD5)
+		if aboutOneKey = hasS3Code(err, "NoSuchKey") || hasS3Code(err, "PreconditionFailed"); aboutOneKey {
+			return onPrecondition(d.explain(err, bucket, s3DeletePermission), ErrChanged)
+		}
 		return aboutBucket(d.explain(err, bucket, s3DeletePermission))
 	})
+	if aboutOneKey && len(batch) > 1 {
+		return d.deleteSingly(ctx, bucket, batch)
+	}
 	errs := slices.Repeat([]error{err}, len(batch))
 	if err != nil {
 		return errs
@@ -151,6 +158,18 @@ func (d *s3Driver) deleteBatch(ctx context.Context, bucket string, batch []types
 		var answered bool
 		if errs[i], answered = results[*item.Key]; !answered {
 			errs[i] = classified(ErrUnavailable, "the reply to the batch does not mention the file")
+		}
+	}
+	return errs
+}
+
+// deleteSingly follows a batch that was rejected whole for the condition of one
+// key, which the reply does not name.
+func (d *s3Driver) deleteSingly(ctx context.Context, bucket string, batch []types.ObjectIdentifier) []error {
+	errs := make([]error, len(batch))
+	for i := range batch {
+		if errs[i] = d.session.limiter.wait(ctx, 1); errs[i] == nil {
+			errs[i] = d.deleteBatch(ctx, bucket, batch[i:i+1])[0]
 		}
 	}
 	return errs

@@ -128,10 +128,13 @@ func (d *s3Driver) copy(ctx context.Context, from object, version string, to obj
 }
 
 func (d *s3Driver) copyObject(ctx context.Context, source string, etag *string, to object, permission string) error {
-	_, err := d.client.CopyObject(ctx, &s3.CopyObjectInput{
-		Bucket: &to.bucket, Key: &to.key, CopySource: &source, CopySourceIfMatch: etag,
+	reply, err := d.client.CopyObject(ctx, &s3.CopyObjectInput{
+		Bucket: &to.bucket, Key: &to.key, CopySource: &source, CopySourceIfMatch: quoted(etag),
 		ServerSideEncryption: d.encryption, SSEKMSKeyId: d.encryptionKey,
 	}, d.in(to.bucket), d.ifAbsent)
+	if err == nil && (reply.CopyObjectResult == nil || reply.CopyObjectResult.ETag == nil) {
+		return errNoResult
+	}
 	if apiErr, ok := errors.AsType[smithy.APIError](err); ok && apiErr.ErrorCode() == "InvalidRequest" {
 		return classified(errors.ErrUnsupported, "the server will not make this copy: %s", oneLine(apiErr.ErrorMessage()))
 	}

@@ -18,6 +18,10 @@ import (
 // abortTimeout bounds the clean-up of an upload, which runs even after an interrupt.
 const abortTimeout = 10 * time.Second
 
+// errNoResult is a 200 with an empty body, which the SDK takes for success. S3 sends
+// that status when it begins a copy or joins parts, and the outcome only afterwards.
+var errNoResult = classified(ErrUnavailable, "the reply ended before it gave a result")
+
 func contentMD5(data []byte) *string {
 	sum := md5.Sum(data)
 	return aws.String(base64.StdEncoding.EncodeToString(sum[:]))
@@ -99,9 +103,15 @@ func (u *s3Upload) add(part []byte) error {
 func (u *s3Upload) finish() error {
 	d := u.driver
 	return within(u.ctx, transferTimeout, func(ctx context.Context) error {
-		_, err := d.client.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
+		reply, err := d.client.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
 			Bucket: &u.bucket, Key: &u.key, UploadId: u.id, MultipartUpload: &types.CompletedMultipartUpload{Parts: u.parts},
 		}, d.in(u.bucket), d.ifAbsent)
+		if err == nil && reply.ETag == nil {
+			return errNoResult
+		}
+		if hasS3Code(err, "ConditionalRequestConflict") { // Unlike a PUT, this cannot just be sent again.
+			return errUploadVoid
+		}
 		if err = d.explain(err, u.bucket, "s3:PutObject"); errors.Is(err, ErrNotFound) {
 			// An earlier attempt, whose reply was lost, may have completed it.
 			return cmp.Or(requireAbsent(ctx, d, u.object), errUploadGone)

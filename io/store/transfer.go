@@ -60,6 +60,9 @@ func isSameName(from, to string) bool {
 	return len(slices.DeleteFunc(entries, func(e os.DirEntry) bool { return e.Name() != fromName && e.Name() != toName })) < 2
 }
 
+// maxUploads is how often a copy sends a whole file that the server then drops.
+const maxUploads = 3
+
 func transfer(ctx context.Context, st Store, from Target, to string, mayClone bool) error {
 	err := errors.ErrUnsupported
 	if mayClone {
@@ -67,6 +70,9 @@ func transfer(ctx context.Context, st Store, from Target, to string, mayClone bo
 	}
 	if errors.Is(err, errors.ErrUnsupported) {
 		err = stream(ctx, st, from, to)
+		for uploads := 1; uploads < maxUploads && errors.Is(err, errUploadVoid); uploads++ {
+			err = stream(ctx, st, from, to)
+		}
 	}
 	if !errors.Is(err, ErrExists) {
 		return err

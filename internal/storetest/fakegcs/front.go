@@ -230,7 +230,7 @@ func (s *Server) copy(w http.ResponseWriter, req request) {
 func (s *Server) restore(w http.ResponseWriter, req request) {
 	switch old := s.retired[generation{req.key, req.query.Get("generation")}]; {
 	case s.recovery.Kind != store.RecoverySoftDelete:
-		refuse(w, storetest.Fault{Status: http.StatusBadRequest, Message: "The bucket has no soft delete policy."})
+		refuse(w, storetest.Fault{Status: http.StatusPreconditionFailed, Code: "softDeletePolicyNotSet", Message: "The bucket has no soft delete policy."})
 	case old.kind != store.RecoverySoftDelete:
 		refuse(w, storetest.Fault{Status: http.StatusNotFound})
 	default:

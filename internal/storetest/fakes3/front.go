@@ -185,7 +185,7 @@ func (s *Server) delete(key, etag, versionID string) *storetest.Fault {
 		return &storetest.Fault{Status: http.StatusBadRequest}
 	case conditional && old == nil && !s.versioning:
 		return &storetest.Fault{Status: http.StatusNotFound}
-	case conditional && (old == nil || old.ETag != etag):
+	case conditional && (old == nil || strings.Trim(old.ETag, `"`) != strings.Trim(etag, `"`)):
 		return &preconditionFailed
 	}
 	s.retire(old)
@@ -212,6 +212,12 @@ func (s *Server) deleteBatch(w http.ResponseWriter, req request, body []byte) {
 	if err := xml.Unmarshal(body, &batch); err != nil || len(batch.Object) > maxPage || req.HTTP.Header.Get("Content-MD5") == "" {
 		refuse(w, storetest.Fault{Status: http.StatusBadRequest, Code: "InvalidRequest"})
 		return
+	}
+	for _, obj := range batch.Object {
+		if strings.Contains(obj.ETag, `"`) {
+			refuse(w, storetest.Fault{Status: http.StatusBadRequest, Code: "MalformedXML"})
+			return
+		}
 	}
 	var result struct {
 		XMLName        xml.Name `xml:"DeleteResult"`
