@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"time"
 
@@ -22,6 +23,10 @@ const (
 	stateDrained   = "DRAINED"
 	stateUpdated   = "UPDATED"
 )
+
+// passingStates are those that a job leaves by itself, and in which a request to
+// stop it may be rejected. A new job is STOPPED.
+var passingStates = []string{"STOPPED", "PENDING", "STARTING", "CANCELLING", "RESOURCE_CLEANING_UP"}
 
 type status struct {
 	state string
@@ -102,7 +107,11 @@ func (f *follower) step(ctx context.Context) (status, error) {
 		slog.Info("the job is "+strings.ToLower(f.state), "job_id", f.job.ID)
 	}
 	if ctx.Err() != nil && !f.stopAsked && !current.ended() {
-		if err := f.cluster.stop(request, f.job, f.state); err != nil {
+		if err := f.cluster.stop(request, f.job, f.state); errors.Is(err, errRejected) && slices.Contains(passingStates, current.state) {
+			// To give up now would leave the job to start, and to delete, after an interrupt.
+			slog.Info("the job cannot be stopped yet; a second interrupt leaves it as it is", "job_id", f.job.ID, "error", err)
+			return current, nil
+		} else if err != nil {
 			return current, fmt.Errorf("stop it: %w", err)
 		}
 		f.stopAsked = true
