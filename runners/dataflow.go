@@ -26,7 +26,7 @@ import (
 // StagingLocation are required; for the rest, zero leaves the choice to the service.
 type DataflowOptions struct {
 	Project, Region string
-	// StagingLocation is a gs: folder for the worker binary and the pipeline.
+	// StagingLocation is a gs: folder for the worker binary, the pipeline and its long lists.
 	StagingLocation string
 	// ServiceAccount is the workers' identity.
 	ServiceAccount string
@@ -121,6 +121,7 @@ func (d DataflowOptions) image() string {
 // stager uploads what a Dataflow job needs, with the run's own storage settings.
 type stager struct {
 	options Options
+	config  store.Config
 	store   store.Store
 	dir     string
 }
@@ -133,7 +134,7 @@ func newStager(ctx context.Context, options Options) (*stager, error) {
 	config := options.Store
 	config.OpsPerSecond = 0 // the limit is for the tables' storage
 	st, err := store.Open(ctx, config)
-	return &stager{options: options, store: st, dir: dir}, err
+	return &stager{options: options, config: config, store: st, dir: dir}, err
 }
 
 // stage uploads the worker and the pipeline, and returns the job that names them.
@@ -146,8 +147,12 @@ func (s *stager) stage(ctx context.Context, edges []*graph.MultiEdge, job Job) (
 	if err != nil {
 		return nil, err
 	}
+	jobDir := store.Join(s.dir, "run-"+job.Run, job.Name)
+	if edges, err = s.stageLists(ctx, edges, jobDir); err != nil {
+		return nil, err
+	}
 	// Dataflow needs the last part of the name to be "worker".
-	workerURL, modelURL := store.Join(s.dir, "worker-"+binary.sha256, "worker"), store.Join(s.dir, "run-"+job.Run, job.Name, "model")
+	workerURL, modelURL := store.Join(s.dir, "worker-"+binary.sha256, "worker"), store.Join(jobDir, "model")
 	model, encoded, err := s.model(ctx, edges, &pipepb.ArtifactUrlPayload{Url: workerURL, Sha256: binary.sha256})
 	if err != nil {
 		return nil, err
