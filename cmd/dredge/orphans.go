@@ -99,6 +99,7 @@ func (f *orphansFlags) clean(ctx context.Context, console *ui.Console) error {
 	if err != nil {
 		return err
 	}
+	defer collectLessOften()()
 	config.BeforeDeleting = announceUndo(console)
 	stop := console.ShowProgress(config.Runner.ID, sweepStages...)
 	result, err := orphans.Run(ctx, config)

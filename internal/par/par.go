@@ -29,3 +29,12 @@ func Each(ctx context.Context, limit, n int, work func(ctx context.Context, i in
 	}
 	return group.Wait()
 }
+
+// Spans cuts items into at most limit runs of neighbours, and gives each run a
+// goroutine. It suits items that cost alike, and cost less when taken in order.
+func Spans[T any](ctx context.Context, limit int, items []T, work func(ctx context.Context, span []T) error) error {
+	n := min(max(limit, 1), len(items))
+	return Each(ctx, n, n, func(ctx context.Context, i int) error {
+		return work(ctx, items[len(items)*i/n:len(items)*(i+1)/n])
+	})
+}

@@ -2,7 +2,6 @@ package audit
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"slices"
 
@@ -20,8 +19,8 @@ func EachOutcome(ctx context.Context, j *journal.Journal, actions []string, visi
 			if rank == 0 {
 				return nil
 			}
-			var event Event
-			if err := json.Unmarshal(line, &event); err != nil {
+			event, err := ParseEvent(line)
+			if err != nil {
 				return err
 			} else if event.Index < 0 || event.Index > maxIndex {
 				return fmt.Errorf("index %d is out of range", event.Index)

@@ -67,8 +67,8 @@ func readTally(ctx context.Context, j *journal.Journal, query Query, byPath map[
 		t.scope(scope.Root).report.Name = scope.Name
 	}
 	header, err := j.Read(ctx, func(_ string, line []byte) error {
-		var event Event
-		if err := json.Unmarshal(line, &event); err != nil {
+		event, err := ParseEvent(line)
+		if err != nil {
 			return err
 		}
 		return t.add(event)

@@ -17,6 +17,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/lakedredge/dredge/io/store"
@@ -69,7 +70,7 @@ func (j *Journal) Create(ctx context.Context, run, job string, details any) erro
 		}
 		header.Details = encoded
 	}
-	line, err := encode([]Header{header})
+	line, err := encode(new(bytes.Buffer), []Header{header})
 	if err != nil {
 		return err
 	}
@@ -102,18 +103,23 @@ func (j *Journal) writeOnce(ctx context.Context, path string, data []byte) error
 	return err
 }
 
+var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
+
 // Append durably adds one line per record. A record is a struct whose first
 // JSON field is "action".
 func Append[T any](ctx context.Context, j *Journal, records ...T) error {
 	if len(records) == 0 {
 		return nil
 	}
-	lines, err := encode(records)
+	buf := buffers.Get().(*bytes.Buffer)
+	buf.Reset()
+	lines, err := encode(buf, records)
 	if err != nil {
 		return err
 	}
 	if j.appends() {
 		err = j.store.Append(ctx, j.path, lines)
+		buffers.Put(buf) // An upload's is not reused, as a request that was cut short may still read it.
 	} else {
 		name := fmt.Sprintf("%s-%s.jsonl", time.Now().UTC().Format("20060102T150405.000000"), rand.Text()[:10])
 		err = j.writeOnce(ctx, store.Join(j.partsDir(), name), lines)
@@ -124,16 +130,28 @@ func Append[T any](ctx context.Context, j *Journal, records ...T) error {
 	return nil
 }
 
-func encode[T any](records []T) ([]byte, error) {
-	var buf bytes.Buffer
-	encoder := json.NewEncoder(&buf)
+// selfEncoder is a record that is written too often for package json's pace.
+type selfEncoder interface {
+	AppendJSON(dst []byte) ([]byte, error)
+}
+
+func encode[T any](buf *bytes.Buffer, records []T) ([]byte, error) {
+	encoder := json.NewEncoder(buf)
 	encoder.SetEscapeHTML(false)
 	for i := range records {
-		if err := encoder.Encode(&records[i]); err != nil {
+		var err error
+		if record, ok := any(&records[i]).(selfEncoder); ok {
+			var line []byte
+			line, err = record.AppendJSON(buf.AvailableBuffer())
+			buf.Write(append(line, '\n'))
+		} else {
+			err = encoder.Encode(&records[i])
+		}
+		if err != nil {
 			return nil, fmt.Errorf("encode a log record: %w", err)
 		}
 		if i == 0 {
-			buf.Grow(buf.Len() * len(records))
+			buf.Grow(buf.Len() * len(records) * 9 / 8)
 		}
 	}
 	return buf.Bytes(), nil

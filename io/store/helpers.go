@@ -4,27 +4,37 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"iter"
 )
+
+// Pages yields the entries of a listing, one page at a time. A failed page is the
+// last, and what came before it is then not the whole.
+func Pages(ctx context.Context, st Store, req ListRequest) iter.Seq2[[]Entry, error] {
+	return func(yield func([]Entry, error) bool) {
+		for req := req; ; {
+			page, err := st.List(ctx, req)
+			if !yield(page.Entries, err) || err != nil || page.Next == "" {
+				return
+			}
+			req.Token = page.Next
+		}
+	}
+}
 
 // ListAll follows a listing to its end. If any page fails it returns no
 // entries, so that a part is never taken for the whole.
 func ListAll(ctx context.Context, st Store, req ListRequest) ([]Entry, error) {
 	var entries []Entry
-	for {
-		page, err := st.List(ctx, req)
+	for page, err := range Pages(ctx, st, req) {
 		if err != nil {
 			return nil, err
-		}
-		if entries == nil {
-			entries = page.Entries
+		} else if entries == nil {
+			entries = page
 		} else {
-			entries = append(entries, page.Entries...)
+			entries = append(entries, page...)
 		}
-		if page.Next == "" {
-			return entries, nil
-		}
-		req.Token = page.Next
 	}
+	return entries, nil
 }
 
 // Remove deletes one file, whatever its version. An absent file gives nil.

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -38,12 +39,16 @@ type s3Driver struct {
 	deleteGuard deleteGuard
 }
 
-// s3Entry makes a Version of the ETag and the time, because an ETag alone stays
-// the same when the same bytes are written again. HEAD gives whole seconds only.
 func s3Entry(key string, size *int64, etag *string, modified *time.Time) Entry {
 	at := aws.ToTime(modified)
-	version := strings.Trim(aws.ToString(etag), `"`) + "@" + strconv.FormatInt(at.Unix(), 10)
-	return Entry{Name: key, Detailed: true, Size: aws.ToInt64(size), Modified: at, Version: version}
+	return Entry{Name: key, Detailed: true, Size: aws.ToInt64(size), Modified: at, Version: s3Version([]byte(aws.ToString(etag)), at)}
+}
+
+// s3Version is the ETag and the time, because an ETag alone stays the same when
+// the same bytes are written again. HEAD gives whole seconds only.
+func s3Version(etag []byte, modified time.Time) string {
+	version := append(append(make([]byte, 0, 64), bytes.Trim(etag, `"`)...), '@')
+	return string(strconv.AppendInt(version, modified.Unix(), 10))
 }
 
 func etagOf(version string) *string {
@@ -80,7 +85,7 @@ func (d *s3Driver) list(ctx context.Context, query objectQuery) (Page, error) {
 	if isDirectoryBucket(query.bucket) {
 		return Page{}, fmt.Errorf("a directory bucket does not list in order: %w", errors.ErrUnsupported)
 	}
-	var page Page
+	var plain plainEntries
 	reply, err := d.client.ListObjectsV2(ctx, &s3.ListObjectsV2Input{
 		Bucket:            &query.bucket,
 		Prefix:            optional(query.prefix),
@@ -89,10 +94,11 @@ func (d *s3Driver) list(ctx context.Context, query objectQuery) (Page, error) {
 		ContinuationToken: optional(query.token),
 		MaxKeys:           aws.Int32(int32(query.limit)),
 		EncodingType:      types.EncodingTypeUrl, // XML cannot carry every name.
-	}, d.in(query.bucket), takeObjects(&page.Entries))
+	}, d.in(query.bucket), takeEntries(&plain))
 	if err != nil {
 		return Page{}, d.explain(err, query.bucket, "s3:ListBucket")
 	}
+	page := Page{Entries: plain.objects}
 	if aws.ToBool(reply.IsTruncated) {
 		page.Next = aws.ToString(reply.NextContinuationToken)
 	}
@@ -103,6 +109,7 @@ func (d *s3Driver) list(ctx context.Context, query objectQuery) (Page, error) {
 		page.Entries = append(page.Entries, s3Entry(aws.ToString(item.Key), item.Size, item.ETag, item.LastModified))
 	}
 	objects := len(page.Entries)
+	page.Entries = append(page.Entries, plain.folders...)
 	for _, prefix := range reply.CommonPrefixes {
 		page.Entries = append(page.Entries, Entry{Name: aws.ToString(prefix.Prefix), Kind: Dir})
 	}

@@ -89,14 +89,31 @@ func (d *s3Driver) learnGuard(ctx context.Context, obj object, version string) (
 	wrong := etagOf(strings.Repeat("0", 32))
 	switch err := d.deleteBatch(ctx, obj.bucket, []types.ObjectIdentifier{{Key: &obj.key, ETag: wrong}})[0]; {
 	case errors.Is(err, ErrChanged):
-		d.deleteGuard = guardedByServer
-		return etagOf(version), true, nil
+		return d.confirmGuard(ctx, obj, version)
 	case err == nil, errors.Is(err, errors.ErrUnsupported):
 		d.deleteGuard = guardedByStat
 		return nil, err != nil, nil
 	default:
 		return nil, false, err
 	}
+}
+
+// confirmGuard deletes the first file under its right ETag. A server that refuses
+// that too, of a file that has not changed, spells ETags in another way.
+func (d *s3Driver) confirmGuard(ctx context.Context, obj object, version string) (etag *string, pending bool, err error) {
+	if err := d.session.limiter.wait(ctx, 1); err != nil {
+		return nil, false, err
+	}
+	err = d.deleteBatch(ctx, obj.bucket, []types.ObjectIdentifier{{Key: &obj.key, ETag: etagOf(version)}})[0]
+	if err == nil {
+		d.deleteGuard = guardedByServer
+	} else if errors.Is(err, ErrChanged) {
+		if err = d.requireVersion(ctx, obj, version); err == nil {
+			d.deleteGuard = guardedByStat
+			return nil, true, nil
+		}
+	}
+	return nil, false, err
 }
 
 func (d *s3Driver) requireVersion(ctx context.Context, obj object, version string) error {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -18,9 +19,12 @@ const maxListingBytes = 16 << 20
 
 var listingBuffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
-// takeObjects reads the objects of a listing into found, and leaves the rest of
+// plainEntries are those of a listing that were read without the SDK.
+type plainEntries struct{ objects, folders []Entry }
+
+// takeEntries reads the entries of a listing into found, and leaves the rest of
 // the reply to the SDK, whose XML decoder would take most of a run's CPU time.
-func takeObjects(found *[]Entry) func(*s3.Options) {
+func takeEntries(found *plainEntries) func(*s3.Options) {
 	take := func(ctx context.Context, in middleware.DeserializeInput, next middleware.DeserializeHandler) (middleware.DeserializeOutput, middleware.Metadata, error) {
 		out, metadata, err := next.HandleDeserialize(ctx, in)
 		reply, ok := out.RawResponse.(*smithyhttp.Response)
@@ -37,45 +41,63 @@ func takeObjects(found *[]Entry) func(*s3.Options) {
 			return out, metadata, ErrTooLarge
 		}
 		var rest []byte
-		*found, rest = cutPlainObjects(body.Bytes())
+		*found, rest = cutPlainEntries(body.Bytes())
 		reply.Body = io.NopCloser(bytes.NewReader(rest))
 		return out, metadata, nil
 	}
 	return func(o *s3.Options) {
 		o.APIOptions = append(o.APIOptions, func(stack *middleware.Stack) error {
-			return stack.Deserialize.Insert(middleware.DeserializeMiddlewareFunc("TakeObjects", take), "OperationDeserializer", middleware.After)
+			return stack.Deserialize.Insert(middleware.DeserializeMiddlewareFunc("TakeEntries", take), "OperationDeserializer", middleware.After)
 		})
 	}
 }
 
-// cutPlainObjects returns a listing's objects, and a copy of the document without
-// them. It knows only XML as S3 writes it: given any other, it takes nothing.
-func cutPlainObjects(document []byte) (objects []Entry, rest []byte) {
-	const open, end = "<Contents>", "</Contents>"
-	start := bytes.Index(document, []byte(open))
+// cutPlain takes from a listing the run of elements that starts with the first one
+// called name, and returns what is left. It knows only XML as S3 writes it: given any
+// other, it takes nothing. read gets the text after an opening tag, and returns
+// that after the closing one.
+func cutPlain(document []byte, name string, read func([]byte) (Entry, []byte, bool)) (entries []Entry, left []byte) {
+	open := []byte("<" + name + ">")
+	start := bytes.Index(document, open)
 	if start < 0 || bytes.Contains(document[:start], []byte("<!")) {
-		return nil, bytes.Clone(document)
+		return nil, document
 	}
-	objects = make([]Entry, 0, bytes.Count(document, []byte(open)))
-	for rest = document[start:]; bytes.HasPrefix(rest, []byte(open)); {
-		fields, after, closed := bytes.Cut(rest[len(open):], []byte(end))
-		object, plain := plainObject(fields)
-		if !closed || !plain {
-			return nil, bytes.Clone(document)
+	rest := document[start:]
+	for bytes.HasPrefix(rest, open) {
+		entry, after, plain := read(rest[len(open):])
+		if !plain {
+			return nil, document
+		} else if entries == nil {
+			entries = make([]Entry, 0, min(len(rest)/(len(rest)-len(after))+1, objectPageSize))
 		}
-		objects, rest = append(objects, object), after
+		entries, rest = append(entries, entry), after
 	}
-	return objects, append(bytes.Clone(document[:start]), rest...)
+	return entries, slices.Concat(document[:start], rest)
 }
 
-func plainObject(fields []byte) (Entry, bool) {
+// cutPlainEntries returns a listing's objects and folders, and a copy of the
+// document without them.
+func cutPlainEntries(document []byte) (found plainEntries, left []byte) {
+	found.objects, left = cutPlain(document, "Contents", plainObject)
+	found.folders, left = cutPlain(left, "CommonPrefixes", plainFolder)
+	return found, bytes.Clone(left)
+}
+
+func plainFolder(data []byte) (Entry, []byte, bool) {
+	name, prefix, rest, ok := cutElement(data)
+	rest, closed := bytes.CutPrefix(rest, []byte("</CommonPrefixes>"))
+	return Entry{Name: string(prefix), Kind: Dir}, rest, ok && closed && string(name) == "Prefix" && isPlainText(prefix)
+}
+
+func plainObject(data []byte) (Entry, []byte, bool) {
+	const end = "</Contents>"
 	var key, etag, size, modified []byte
-	for len(fields) > 0 {
-		name, text, rest, ok := cutElement(fields)
+	for !bytes.HasPrefix(data, []byte(end)) {
+		name, text, rest, ok := cutElement(data)
 		if !ok {
-			return Entry{}, false
+			return Entry{}, nil, false
 		}
-		switch fields = rest; string(name) {
+		switch data = rest; string(name) {
 		case "Key":
 			key = text
 		case "ETag":
@@ -86,37 +108,37 @@ func plainObject(fields []byte) (Entry, bool) {
 			modified = text
 		case "StorageClass", "ChecksumAlgorithm", "ChecksumType", "Type", "Owner":
 		default:
-			return Entry{}, false
+			return Entry{}, nil, false
 		}
 	}
 	for _, quote := range []string{"&quot;", "&#34;"} {
 		etag = bytes.TrimSuffix(bytes.TrimPrefix(etag, []byte(quote)), []byte(quote))
 	}
 	length, sizeErr := strconv.ParseInt(string(size), 10, 64)
-	at, timeErr := time.Parse(time.RFC3339, string(modified))
-	if sizeErr != nil || timeErr != nil || !isPlainText(key) || !isPlainText(etag) {
-		return Entry{}, false
+	var at time.Time
+	if sizeErr != nil || at.UnmarshalText(modified) != nil || !isPlainText(key) || !isPlainText(etag) {
+		return Entry{}, nil, false
 	}
-	return s3Entry(string(key), &length, new(string(etag)), &at), true
+	return Entry{Name: string(key), Detailed: true, Size: length, Modified: at, Version: s3Version(etag, at)}, data[len(end):], true
 }
 
 // cutElement takes <name>text</name> from the start of data. Only an owner has
 // elements within it.
 func cutElement(data []byte) (name, text, rest []byte, ok bool) {
-	name, rest, ok = bytes.Cut(data[1:], []byte(">"))
-	if !ok || data[0] != '<' {
+	nameEnd := bytes.IndexByte(data, '>')
+	if nameEnd < 0 || data[0] != '<' {
 		return nil, nil, nil, false
 	}
-	if string(name) == "Owner" {
+	if name, rest = data[1:nameEnd], data[nameEnd+1:]; string(name) == "Owner" {
 		text, rest, ok = bytes.Cut(rest, []byte("</Owner>"))
-		return name, text, rest, ok && !bytes.ContainsAny(text, "!?")
+		return name, text, rest, ok && !bytes.ContainsAny(text, "!?") && !bytes.Contains(text, []byte("Contents"))
 	}
-	text, rest, _ = bytes.Cut(rest, []byte("<"))
-	ok = len(rest) >= len(name)+2 && rest[0] == '/' && bytes.HasPrefix(rest[1:], name) && rest[len(name)+1] == '>'
-	if !ok {
+	textEnd := bytes.IndexByte(rest, '<')
+	end := textEnd + len("</>") + len(name)
+	if textEnd < 0 || end > len(rest) || rest[textEnd+1] != '/' || !bytes.Equal(rest[textEnd+2:end-1], name) || rest[end-1] != '>' {
 		return nil, nil, nil, false
 	}
-	return name, text, rest[len(name)+2:], true
+	return name, rest[:textEnd], rest[end:], true
 }
 
 // isPlainText is true of text that means the same to every XML parser.

@@ -3,6 +3,7 @@ package store
 import (
 	"encoding/xml"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -11,6 +12,7 @@ import (
 const (
 	listingHead = `<?xml version="1.0" encoding="UTF-8"?><ListBucketResult><Name>lake</Name><IsTruncated>false</IsTruncated>`
 	listingTail = `<CommonPrefixes><Prefix>t/</Prefix></CommonPrefixes></ListBucketResult>`
+	folder      = `<CommonPrefixes><Prefix>t/p%3Da/</Prefix></CommonPrefixes>`
 	listed      = `<Contents><Key>t/p%3Da/data-0.parquet</Key><LastModified>2024-01-31T08:00:00.120Z</LastModified>` +
 		`<ETag>&quot;9a03-2&quot;</ETag><ChecksumAlgorithm>CRC32</ChecksumAlgorithm><Size>42</Size>` +
 		`<Owner><ID>7</ID></Owner><StorageClass>STANDARD</StorageClass></Contents>`
@@ -34,10 +36,26 @@ var listings = map[string]int{
 	"": 0,
 }
 
-func TestOnlyPlainObjectsAreReadWithoutTheSDK(t *testing.T) {
+// folderListings is the same for folders. The tail of a reply holds one more.
+var folderListings = map[string]int{
+	folder + folder:         3,
+	listed + folder:         2,
+	folder + listed:         2,
+	folder + "\n":           1,
+	"<!--" + folder + "-->": 0,
+	strings.Replace(folder, "%3D", "&amp;", 1):                             0,
+	strings.Replace(folder, "</Prefix>", "</Prefix><Future>1</Future>", 1): 0,
+}
+
+func TestOnlyPlainEntriesAreReadWithoutTheSDK(t *testing.T) {
 	for objects, want := range listings {
-		if got, _ := cutPlainObjects([]byte(listingHead + objects + listingTail)); len(got) != want {
-			t.Errorf("took %d objects, want %d, from %s", len(got), want, objects)
+		if got, _ := cutPlainEntries([]byte(listingHead + objects + listingTail)); len(got.objects) != want {
+			t.Errorf("took %d objects, want %d, from %s", len(got.objects), want, objects)
+		}
+	}
+	for folders, want := range folderListings {
+		if got, _ := cutPlainEntries([]byte(listingHead + folders + listingTail)); len(got.folders) != want {
+			t.Errorf("took %d folders, want %d, from %s", len(got.folders), want, folders)
 		}
 	}
 }
@@ -46,35 +64,43 @@ func FuzzS3ListingAgreesWithAnXMLParser(f *testing.F) {
 	for objects := range listings {
 		f.Add(objects)
 	}
+	for folders := range folderListings {
+		f.Add(folders)
+	}
 	f.Fuzz(func(t *testing.T, objects string) {
 		// Text before the first object would be the server's own framing.
 		if !strings.HasPrefix(objects, "<Contents>") && !strings.HasPrefix(objects, "<!--") {
 			objects = listed + objects
 		}
 		document := []byte(listingHead + objects + listingTail)
-		taken, rest := cutPlainObjects(document)
+		taken, rest := cutPlainEntries(document)
 		want, err := parseListing(document)
 		if err != nil {
 			return
 		}
 		left, err := parseListing(rest)
-		if got := append(taken, left...); err != nil || len(got)+len(want) > 0 && !reflect.DeepEqual(got, want) {
+		got := plainEntries{slices.Concat(taken.objects, left.objects), slices.Concat(taken.folders, left.folders)}
+		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("got %v (%v), want %v", got, err, want)
 		}
 	})
 }
 
-func parseListing(document []byte) (entries []Entry, err error) {
+func parseListing(document []byte) (entries plainEntries, err error) {
 	var listing struct {
 		Contents []struct {
 			Key, ETag    string
 			Size         int64
 			LastModified time.Time
 		}
+		CommonPrefixes []struct{ Prefix string }
 	}
 	err = xml.Unmarshal(document, &listing)
 	for _, object := range listing.Contents {
-		entries = append(entries, s3Entry(object.Key, &object.Size, &object.ETag, &object.LastModified))
+		entries.objects = append(entries.objects, s3Entry(object.Key, &object.Size, &object.ETag, &object.LastModified))
+	}
+	for _, folder := range listing.CommonPrefixes {
+		entries.folders = append(entries.folders, Entry{Name: folder.Prefix, Kind: Dir})
 	}
 	return entries, err
 }

@@ -40,7 +40,7 @@ func TestS3ReportsKeysDeniedInsideASuccessfulReply(t *testing.T) {
 		t.Errorf("the deletes of %q failed, want %q", failed, denied)
 	}
 	c.wantListing(store.ListRequest{}, denied...)
-	c.wantRequests(storetest.BatchRequest, 5+1) // One more learns that the server honours ETags.
+	c.wantRequests(storetest.BatchRequest, 5+2) // Two more learn that the server honours ETags.
 	c.wantRequests(storetest.StatRequest, 1)
 }
 
@@ -87,6 +87,12 @@ func TestS3ServerWithAnOrderOfItsOwn(t *testing.T) {
 
 	late := serve("a", "b/c b-1")
 	wantFailure(t, errorOf(store.ListAll(t.Context(), late.st, store.ListRequest{Dir: late.root, Recursive: true})), "in order")
+}
+
+func TestS3ServerThatMatchesNoETagInABatch(t *testing.T) {
+	c, server := onS3(t)
+	server.WantQuotedETags()
+	deletesListedVersion(c.fixture)
 }
 
 func TestS3ServerThatIgnoresConditions(t *testing.T) {

@@ -2,7 +2,6 @@ package compact
 
 import (
 	"context"
-	"encoding/json"
 
 	"github.com/lakedredge/dredge/io/audit"
 	"github.com/lakedredge/dredge/io/compactlog"
@@ -50,8 +49,7 @@ func countExpired(ctx context.Context, log *journal.Journal) (int64, error) {
 		if action != audit.Deleted {
 			return nil
 		}
-		var event audit.Event
-		err := json.Unmarshal(line, &event)
+		event, err := audit.ParseEvent(line)
 		if event.Kind == sweep.KindSnapshot {
 			snapshots[event.Path] = true
 		}

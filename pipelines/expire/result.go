@@ -3,7 +3,6 @@ package expire
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
@@ -155,8 +154,7 @@ func countRoots(ctx context.Context, log *journal.Journal) (rootCounts, error) {
 		if action != audit.Deleted && action != audit.WouldDelete {
 			return nil
 		}
-		var event audit.Event
-		err := json.Unmarshal(line, &event)
+		event, err := audit.ParseEvent(line)
 		if kind := event.Kind; !seen[event.Path] && (kind == sweep.KindSnapshot || kind == sweep.KindChangelog || kind == sweep.KindConsumer) {
 			seen[event.Path] = true
 			if counts[event.Scope] == nil {

@@ -100,7 +100,8 @@ func find(s beam.Scope, files flow.ListingParts, marks flow.UsedParts, params Pa
 		params.MaxDeleteFraction = sweep.DefaultMaxDeleteFraction
 	}
 	shardSeals := beam.ParDo(s, shardSealsFn, marks.Seals)
-	unreferenced, joined := beam.ParDo2(s, &joinFn{Env: files.Env, Only: params.Only}, beam.CoGroupByKey(s, shardSeals, marks.Blocks, files.Blocks))
+	pieces, joined := beam.ParDo2(s, &joinFn{Env: files.Env, Only: params.Only}, beam.CoGroupByKey(s, shardSeals, marks.Blocks, files.Blocks))
+	unreferenced := beam.ParDo(s, &gatherFn{Env: files.Env}, beam.GroupByKey(s, pieces))
 	batches, verdicts := beam.ParDo2(s, &judgeFn{
 		Env:                files.Env,
 		CutoffMicros:       params.Cutoff.UnixMicro(),

@@ -53,22 +53,24 @@ type joinFn struct {
 	Env  transforms.Env
 	Only plan.Ref
 
-	saved savedPlan
-	spill *wire.Spill
-	used  map[uint64]struct{}
+	saved  savedPlan
+	spill  *wire.Spill
+	reader wire.Reader
+	used   map[uint64]struct{}
 }
 
-func (fn *joinFn) StartBundle(_ func(int, flow.Batch), _ func(int, joinedShard)) {
+func (fn *joinFn) StartBundle(_ func(string, piece), _ func(int, joinedShard)) {
 	fn.spill, fn.used = wire.NewSpill(fn.Env.ScratchDir), map[uint64]struct{}{}
 }
 
-func (fn *joinFn) FinishBundle(_ func(int, flow.Batch), _ func(int, joinedShard)) {
+func (fn *joinFn) FinishBundle(_ func(string, piece), _ func(int, joinedShard)) {
 	fn.spill.Close()
+	fn.reader.Close()
 	fn.used = nil
 }
 
-func (fn *joinFn) ProcessElement(ctx context.Context, key string, seals func(*shardSeal) bool, used, listed func(*flow.Block) bool,
-	emitBatch func(int, flow.Batch), emitJoined func(int, joinedShard),
+func (fn *joinFn) ProcessElement(ctx context.Context, _ string, seals func(*shardSeal) bool, used, listed func(*flow.Block) bool,
+	emitPiece func(string, piece), emitJoined func(int, joinedShard),
 ) error {
 	var seal shardSeal
 	if !seals(&seal) {
@@ -83,7 +85,7 @@ func (fn *joinFn) ProcessElement(ctx context.Context, key string, seals func(*sh
 	}
 	if err == nil {
 		err = fn.subtract(seal, only, listed, func(n int, payload wire.Payload) {
-			emitBatch(seal.Lane, flow.Batch{Listing: seal.Listing, ID: fmt.Sprintf("%s/%d", key, n), Payload: payload})
+			emitPiece(stripeKey(seal.Listing, n), piece{Lane: seal.Lane, Shard: seal.Shard, Listing: seal.Listing, Payload: payload})
 		})
 	}
 	result := joinedShard{Listing: seal.Listing, Shard: seal.Shard}
@@ -101,7 +103,7 @@ func (fn *joinFn) loadUsed(seal shardSeal, next func(*flow.Block) bool) error {
 	}
 	clear(fn.used)
 	for _, block := range blocks {
-		packed, err := block.Payload.Bytes()
+		packed, err := fn.reader.Read(block.Payload)
 		if err != nil {
 			return err
 		}
@@ -117,16 +119,7 @@ func (fn *joinFn) subtract(seal shardSeal, only *plan.Set, next func(*flow.Block
 	if err != nil {
 		return fmt.Errorf("the listing is incomplete: %w", err)
 	}
-	var unreferenced []byte
-	batches := 0
-	flush := func() error {
-		payload, err := fn.spill.Put(unreferenced)
-		if err == nil {
-			emit(batches, payload)
-		}
-		unreferenced, batches = unreferenced[:0], batches+1
-		return err
-	}
+	unreferenced := blockCutter{spill: fn.spill, emit: emit}
 	keepUnreferenced := func(fingerprint uint64, record []byte) (err error) {
 		if _, used := fn.used[fingerprint]; only != nil {
 			if record, err = narrow(only, seal.Root, record, used); err != nil {
@@ -135,13 +128,10 @@ func (fn *joinFn) subtract(seal shardSeal, only *plan.Set, next func(*flow.Block
 		} else if used {
 			return nil
 		}
-		if unreferenced = append(unreferenced, record...); len(unreferenced) >= flow.BlockBytes {
-			return flush()
-		}
-		return nil
+		return unreferenced.add(record)
 	}
 	for _, block := range blocks {
-		packed, err := block.Payload.Bytes()
+		packed, err := fn.reader.Read(block.Payload)
 		if err == nil {
 			err = flow.EachPacked(packed, keepUnreferenced)
 		}
@@ -149,10 +139,7 @@ func (fn *joinFn) subtract(seal shardSeal, only *plan.Set, next func(*flow.Block
 			return err
 		}
 	}
-	if len(unreferenced) > 0 {
-		return flush()
-	}
-	return nil
+	return unreferenced.flush()
 }
 
 // allBlocks returns blocks 0 to want-1 of an attempt, in order and once each, so

@@ -97,15 +97,18 @@ func (j *judge) judgeBatch(ctx context.Context, c *scopeCase, payload wire.Paylo
 	if err != nil {
 		return nil, 0, err
 	}
-	err = par.Each(ctx, j.workers, len(records), func(ctx context.Context, i int) error {
-		if err := j.decide(ctx, c, &records[i]); err != nil {
-			c.statFailed(err)
+	err = par.Spans(ctx, j.workers, records, func(ctx context.Context, span []flow.Record) error {
+		for i := 0; i < len(span) && ctx.Err() == nil; i++ {
+			if err := j.decide(ctx, c, &span[i]); err != nil {
+				c.statFailed(err)
+			}
 		}
 		return ctx.Err()
 	})
 	if err != nil {
 		return nil, 0, err
 	}
+	judged = make([]byte, 0, 2*payload.Len())
 	for i := range records {
 		judged = records[i].AppendTo(judged)
 	}

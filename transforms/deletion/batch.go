@@ -143,15 +143,20 @@ func (j *scopeJob) cleanAll(ctx context.Context, orphans []orphan) error {
 		return nil
 	}
 	chunks := slices.Collect(slices.Chunk(orphans, j.chunkSize(orphans[0].event.Path)))
-	return par.Each(ctx, j.env.Workers(), len(chunks), func(ctx context.Context, i int) error {
-		return j.clean(ctx, chunks[i])
+	return par.Spans(ctx, j.env.Workers(), chunks, func(ctx context.Context, span [][]orphan) error {
+		j.slots <- struct{}{}
+		defer func() { <-j.slots }()
+		for _, chunk := range span {
+			if err := j.clean(ctx, chunk); err != nil {
+				return err
+			}
+		}
+		return nil
 	})
 }
 
 // clean hands a chunk to the cleaner, but for the files that are now referenced.
 func (j *scopeJob) clean(ctx context.Context, chunk []orphan) error {
-	j.slots <- struct{}{}
-	defer func() { <-j.slots }()
 	defer runstate.Add(j.env.Run, runstate.Settled, int64(len(chunk)))
 	due, ok := j.recheck.filter(ctx, chunk)
 	if err := ctx.Err(); err != nil || !ok || len(due) == 0 {

@@ -55,7 +55,7 @@ func (c *collector) add(h *haul) {
 	}
 	c.mu.Unlock()
 	if sharder != nil {
-		distribute(sharder, h.records)
+		sharder.AddRecords(h.records)
 	}
 	*h = haul{records: h.records[:0]}
 	hauls.Put(h)
@@ -63,16 +63,8 @@ func (c *collector) add(h *haul) {
 
 func (c *collector) startSharding(shards int) {
 	c.sharder = c.newSharder(shards)
-	distribute(c.sharder, c.held)
+	c.sharder.AddRecords(c.held)
 	c.held = nil
-}
-
-func distribute(sharder *flow.Sharder, records []byte) {
-	// The records were packed in this process, so they cannot be damaged.
-	_ = flow.EachPacked(records, func(fingerprint uint64, packed []byte) error {
-		sharder.Add(fingerprint, packed)
-		return nil
-	})
 }
 
 func (c *collector) note(notes ...sweep.Note) {

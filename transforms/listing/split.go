@@ -106,19 +106,16 @@ func (w *walk) cutsAtFolders(ctx context.Context, prefix string, rest nameRange,
 // They only say where to cut, so one listing serves every range.
 func (w *walk) childrenOf(ctx context.Context, prefix string) []string {
 	list, _ := w.children.LoadOrStore(prefix, sync.OnceValue(func() (names []string) {
-		for req := (store.ListRequest{Dir: w.pathOf(strings.TrimSuffix(prefix, "/"))}); ; {
-			page, err := w.store.List(ctx, req)
+		for page, err := range store.Pages(ctx, w.store, store.ListRequest{Dir: w.pathOf(strings.TrimSuffix(prefix, "/"))}) {
 			if err != nil {
 				return nil // the folder is then listed in one piece
 			}
-			for _, child := range page.Entries {
+			for _, child := range page {
 				names = append(names, child.Name+"/")
 			}
-			if req.Token = page.Next; req.Token == "" {
-				slices.Sort(names)
-				return names
-			}
 		}
+		slices.Sort(names)
+		return names
 	}))
 	return list.(func() []string)()
 }

@@ -155,15 +155,14 @@ func (w *walk) directory(ctx context.Context, f folder) {
 
 func (w *walk) readDirectory(ctx context.Context, f folder) (children []folder, empty bool, err error) {
 	classify := w.area.Layout.Files(f.dir)
-	req := store.ListRequest{Dir: w.pathOf(f.dir), NamesOnly: w.namesOnly}
-	for empty = true; ; {
-		page, err := w.store.List(ctx, req)
+	empty = true
+	for page, err := range store.Pages(ctx, w.store, store.ListRequest{Dir: w.pathOf(f.dir), NamesOnly: w.namesOnly}) {
 		if err != nil {
 			return nil, false, err
 		}
-		empty = empty && len(page.Entries) == 0
+		empty = empty && len(page) == 0
 		h := hauls.Get().(*haul)
-		for _, entry := range page.Entries {
+		for _, entry := range page {
 			if entry.Kind == store.File {
 				w.pack(h, f, classify(entry.Name), entry.Name, entry)
 			} else if child, ok := w.descend(h, f, classify, entry); ok {
@@ -171,10 +170,8 @@ func (w *walk) readDirectory(ctx context.Context, f folder) (children []folder, 
 			}
 		}
 		w.found.add(h)
-		if req.Token = page.Next; req.Token == "" {
-			return children, empty, nil
-		}
 	}
+	return children, empty, nil
 }
 
 // descend deals with an entry that is not a plain file, and returns it if it is

@@ -8,7 +8,6 @@ package usedfiles
 import (
 	"context"
 	"crypto/rand"
-	"encoding/binary"
 	"errors"
 	"fmt"
 
@@ -90,11 +89,5 @@ func mark(ctx context.Context, req format.MarkRequest, used *flow.Sharder) (form
 	if err != nil {
 		return format.Marked{}, err
 	}
-	return rules.Mark(ctx, req, func(fingerprints []uint64) {
-		var packed [8]byte
-		for _, fingerprint := range fingerprints {
-			binary.LittleEndian.PutUint64(packed[:], fingerprint)
-			used.Add(fingerprint, packed[:])
-		}
-	})
+	return rules.Mark(ctx, req, used.AddFingerprints)
 }

@@ -101,7 +101,7 @@ func (s *Server) deleteBatch(w http.ResponseWriter, r *http.Request) {
 	}
 	reply := bytes.NewBufferString("<DeleteResult>")
 	for _, object := range batch.Object {
-		if object.ETag != "" && object.ETag != etag {
+		if object.ETag != "" && strings.Trim(object.ETag, `"`) != strings.Trim(etag, `"`) {
 			reply.WriteString("<Error><Key>" + object.Key + "</Key><Code>PreconditionFailed</Code></Error>")
 			continue
 		}

@@ -38,6 +38,7 @@ type Server struct {
 	stamp      stamp
 	versioning bool
 	careless   bool
+	quotes     bool
 	retired    []version
 	uploads    map[string]bool
 }
@@ -80,6 +81,13 @@ func (s *Server) IgnoreConditions() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.careless = true
+}
+
+// WantQuotedETags makes a delete compare ETags as listings spell them, quotes and all.
+func (s *Server) WantQuotedETags() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.quotes = true
 }
 
 // OpenUploads counts the multipart uploads that were neither completed nor aborted.

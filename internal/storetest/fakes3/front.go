@@ -185,7 +185,7 @@ func (s *Server) delete(key, etag, versionID string) *storetest.Fault {
 		return &storetest.Fault{Status: http.StatusBadRequest}
 	case conditional && old == nil && !s.versioning:
 		return &storetest.Fault{Status: http.StatusNotFound}
-	case conditional && (old == nil || strings.Trim(old.ETag, `"`) != strings.Trim(etag, `"`)):
+	case conditional && (old == nil || strings.Trim(old.ETag, `"`) != strings.Trim(etag, `"`) || s.quotes && old.ETag != etag):
 		return &preconditionFailed
 	}
 	s.retire(old)

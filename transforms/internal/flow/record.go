@@ -1,6 +1,7 @@
 package flow
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"time"
@@ -110,24 +111,36 @@ func EachPacked(block []byte, visit func(fingerprint uint64, packed []byte) erro
 	return nil
 }
 
-// Unpack decodes the records of a payload.
+// CompareByFolder orders packed records so that a folder's are side by side.
+func CompareByFolder(a, b []byte) int {
+	return bytes.Compare(a[headerBytes:], b[headerBytes:])
+}
+
+// Unpack decodes the records of a payload. Their texts share one string.
 func Unpack(payload wire.Payload) ([]Record, error) {
 	block, err := payload.Bytes()
 	if err != nil {
 		return nil, err
 	}
-	var records []Record
+	count := 0
+	if err := EachPacked(block, func(uint64, []byte) error { count++; return nil }); err != nil {
+		return nil, err
+	}
+	records, rest := make([]Record, 0, count), string(block)
 	err = EachPacked(block, func(_ uint64, packed []byte) error {
-		r, err := Decode(packed)
-		records = append(records, r)
+		r, err := decode(packed, rest[:len(packed)])
+		records, rest = append(records, r), rest[len(packed):]
 		return err
 	})
 	return records, err
 }
 
 // Decode decodes a record that [EachPacked] gave.
-func Decode(packed []byte) (Record, error) {
-	c := cursor{rest: packed[headerBytes:]}
+func Decode(packed []byte) (Record, error) { return decode(packed, string(packed)) }
+
+// decode takes its numbers from packed, and its texts from the copy of it.
+func decode(packed []byte, copied string) (Record, error) {
+	c := cursor{rest: packed[headerBytes:], copied: copied}
 	flags := c.byte()
 	r := Record{
 		Fingerprint: binary.LittleEndian.Uint64(packed[lengthBytes:]),
@@ -146,8 +159,10 @@ func Decode(packed []byte) (Record, error) {
 }
 
 type cursor struct {
-	rest  []byte
-	short bool
+	rest []byte
+	// copied ends as rest does.
+	copied string
+	short  bool
 }
 
 func (c *cursor) take(n uint64) []byte {
@@ -160,8 +175,13 @@ func (c *cursor) take(n uint64) []byte {
 	return taken
 }
 
-func (c *cursor) byte() byte   { return c.take(1)[0] }
-func (c *cursor) text() string { return string(c.take(c.number())) }
+func (c *cursor) byte() byte { return c.take(1)[0] }
+
+func (c *cursor) text() string {
+	n := len(c.take(c.number()))
+	end := len(c.copied) - len(c.rest)
+	return c.copied[end-n : end]
+}
 
 func (c *cursor) number() uint64 {
 	value, n := binary.Uvarint(c.rest)

@@ -1,6 +1,8 @@
 package flow
 
 import (
+	"cmp"
+	"encoding/binary"
 	"sync"
 
 	"github.com/lakedredge/dredge/transforms/internal/wire"
@@ -19,14 +21,14 @@ type Sharder struct {
 	listing, attempt string
 	spill            *wire.Spill
 	emit             func(key string, block Block)
-	shards           []shard
 
-	failed sync.Once
+	// mu is taken once for many items: a lock for each cost more than the copying.
+	mu     sync.Mutex
+	shards []shard
 	err    error
 }
 
 type shard struct {
-	sync.Mutex
 	open   []byte
 	blocks int
 }
@@ -36,16 +38,35 @@ func NewSharder(listing, attempt string, shards int, spill *wire.Spill, emit fun
 	return &Sharder{listing: listing, attempt: attempt, spill: spill, emit: emit, shards: make([]shard, shards)}
 }
 
-// Add copies one item into the shard of its fingerprint.
-func (s *Sharder) Add(fingerprint uint64, item []byte) {
+// AddRecords copies packed records into the shards of their fingerprints.
+func (s *Sharder) AddRecords(records []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err := EachPacked(records, func(fingerprint uint64, packed []byte) error {
+		shard := s.withRoom(fingerprint, len(packed))
+		shard.open = append(shard.open, packed...)
+		return nil
+	})
+	s.err = cmp.Or(s.err, err)
+}
+
+// AddFingerprints copies fingerprints into their shards, in eight bytes each.
+func (s *Sharder) AddFingerprints(fingerprints []uint64) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, fingerprint := range fingerprints {
+		shard := s.withRoom(fingerprint, 8)
+		shard.open = binary.LittleEndian.AppendUint64(shard.open, fingerprint)
+	}
+}
+
+// withRoom returns a fingerprint's shard, whose open block can take size more bytes.
+func (s *Sharder) withRoom(fingerprint uint64, size int) *shard {
 	n := int(fingerprint % uint64(len(s.shards)))
-	shard := &s.shards[n]
-	shard.Lock()
-	defer shard.Unlock()
-	if len(shard.open)+len(item) > BlockBytes {
+	if len(s.shards[n].open)+size > BlockBytes {
 		s.cut(n)
 	}
-	shard.open = append(shard.open, item...)
+	return &s.shards[n]
 }
 
 func (s *Sharder) cut(n int) {
@@ -54,7 +75,7 @@ func (s *Sharder) cut(n int) {
 		return
 	}
 	if payload, err := s.spill.Put(shard.open); err != nil {
-		s.failed.Do(func() { s.err = err })
+		s.err = cmp.Or(s.err, err)
 	} else {
 		s.emit(ShardKey(s.listing, n), Block{Attempt: s.attempt, Seq: shard.blocks, Payload: payload})
 	}
@@ -62,7 +83,7 @@ func (s *Sharder) cut(n int) {
 	shard.blocks++
 }
 
-// Close emits what is left, once every Add has returned, and gives the number
+// Close emits what is left, once nothing more is added, and gives the number
 // of blocks in each shard.
 func (s *Sharder) Close() ([]int, error) {
 	counts := make([]int, len(s.shards))

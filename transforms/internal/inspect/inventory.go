@@ -88,16 +88,13 @@ func listAll(ctx context.Context, st store.Store, root, run string, workers int,
 			}
 		}
 		err := par.Each(ctx, workers, len(level), func(ctx context.Context, i int) error {
-			for req := (store.ListRequest{Dir: level[i], Recursive: flat}); ; {
-				page, err := st.List(ctx, req)
+			for page, err := range store.Pages(ctx, st, store.ListRequest{Dir: level[i], Recursive: flat}) {
 				if err != nil {
 					return err
 				}
-				if take(req.Dir, page.Entries); page.Next == "" {
-					return nil
-				}
-				req.Token = page.Next
+				take(level[i], page)
 			}
+			return nil
 		})
 		if err != nil {
 			return err

@@ -64,20 +64,17 @@ type strangers struct {
 
 // subfolders takes links too, since Paimon follows them.
 func (s strangers) subfolders(ctx context.Context, dir string) (names []string, err error) {
-	for req := (store.ListRequest{Dir: dir, NamesOnly: true}); ; {
-		page, err := s.table.Store().List(ctx, req)
+	for page, err := range store.Pages(ctx, s.table.Store(), store.ListRequest{Dir: dir, NamesOnly: true}) {
 		if err != nil {
 			return nil, fmt.Errorf("look for unknown kinds of root: %w", err)
 		}
-		for _, entry := range page.Entries {
+		for _, entry := range page {
 			if entry.Kind != store.File && strings.Trim(entry.Name, ".") != "" {
 				names = append(names, entry.Name)
 			}
 		}
-		if req.Token = page.Next; req.Token == "" {
-			return names, nil
-		}
 	}
+	return names, nil
 }
 
 func (s strangers) inBranches(ctx context.Context, dir string) error {
@@ -126,13 +123,12 @@ func (s strangers) besideRoots(ctx context.Context, dir string, depth int) error
 // inspect looks at the files of an unknown folder, and of folders up to depth below it.
 func (s strangers) inspect(ctx context.Context, dir string, depth int) error {
 	var files []string
-	req := store.ListRequest{Dir: dir, NamesOnly: true}
-	for pages := 0; pages == 0 || req.Token != "" && pages < maxPagesInspected && len(files) < maxFilesInspected; pages++ {
-		page, err := s.table.Store().List(ctx, req)
+	pages := 0
+	for page, err := range store.Pages(ctx, s.table.Store(), store.ListRequest{Dir: dir, NamesOnly: true}) {
 		if err != nil {
 			return fmt.Errorf("look for unknown kinds of root: %w", err)
 		}
-		for _, entry := range page.Entries {
+		for _, entry := range page {
 			if entry.Kind != store.Dir && !slices.Contains(binaryExtension, strings.ToLower(path.Ext(entry.Name))) {
 				files = append(files, store.Join(dir, entry.Name))
 			} else if entry.Kind == store.Dir && depth > 0 {
@@ -141,7 +137,9 @@ func (s strangers) inspect(ctx context.Context, dir string, depth int) error {
 				}
 			}
 		}
-		req.Token = page.Next
+		if pages++; pages == maxPagesInspected || len(files) >= maxFilesInspected {
+			break
+		}
 	}
 	return par.Each(ctx, s.workers, min(len(files), maxFilesInspected), func(ctx context.Context, i int) error {
 		return s.inspectFile(ctx, files[i])

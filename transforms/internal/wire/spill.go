@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"os"
+	"slices"
 	"sync"
 )
 
@@ -21,17 +22,34 @@ type Payload struct {
 	Sum    uint32
 }
 
+// Len is the length of the data.
+func (p Payload) Len() int { return max(p.Length, len(p.Data)) }
+
 // Bytes returns the data, which the caller must not change.
 func (p Payload) Bytes() ([]byte, error) {
-	data := p.Data
-	if p.File != "" {
-		file, err := os.Open(p.File)
-		if err != nil {
-			return nil, fmt.Errorf("read scratch file: %w", err)
+	var r Reader
+	defer r.Close()
+	return r.Read(p)
+}
+
+// Reader reads one payload after another, through one buffer and one open file.
+type Reader struct {
+	file   *os.File
+	buffer []byte
+}
+
+// Read returns a payload's data, which lasts until the next call and must not be changed.
+func (r *Reader) Read(p Payload) (data []byte, err error) {
+	if data = p.Data; p.File != "" {
+		if r.file == nil || r.file.Name() != p.File {
+			r.Close()
+			if r.file, err = os.Open(p.File); err != nil {
+				return nil, fmt.Errorf("read scratch file: %w", err)
+			}
 		}
-		defer file.Close() //nolint:errcheck // only read
-		data = make([]byte, p.Length)
-		if _, err := file.ReadAt(data, p.Offset); err != nil {
+		r.buffer = slices.Grow(r.buffer[:0], p.Length)
+		data = r.buffer[:p.Length]
+		if _, err := r.file.ReadAt(data, p.Offset); err != nil {
 			return nil, fmt.Errorf("read scratch file %q: %w", p.File, err)
 		}
 	}
@@ -39,6 +57,14 @@ func (p Payload) Bytes() ([]byte, error) {
 		return nil, fmt.Errorf("a block of file names was damaged in transit (scratch file %q)", p.File)
 	}
 	return data, nil
+}
+
+// Close releases the file. The reader can be used again.
+func (r *Reader) Close() {
+	if r.file != nil {
+		_ = r.file.Close() // It was only read.
+		r.file = nil
+	}
 }
 
 // Spill turns data into payloads. It is safe for concurrent use.

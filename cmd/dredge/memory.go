@@ -2,6 +2,7 @@ package main
 
 import (
 	"os"
+	"runtime"
 	"runtime/debug"
 
 	"github.com/lakedredge/dredge/model/paimon"
@@ -26,4 +27,15 @@ func limitMemory(config compact.Config) (restore func()) {
 	}
 	before := debug.SetMemoryLimit(compactionMemory)
 	return func() { debug.SetMemoryLimit(before) }
+}
+
+// heapFloor is memory that is never touched, and so takes no pages.
+const heapFloor = 32 << 20
+
+// collectLessOften lets garbage grow by heapFloor more between collections. A
+// clean holds so little that Go would otherwise collect after every 10 MB, and
+// scan the program's large static data each time.
+func collectLessOften() (restore func()) {
+	floor := make([]byte, heapFloor)
+	return func() { runtime.KeepAlive(floor) }
 }
