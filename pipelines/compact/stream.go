@@ -20,6 +20,7 @@ import (
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/io/table"
 	"github.com/lakedredge/dredge/model/compaction"
+	"github.com/lakedredge/dredge/pipelines/internal/launch"
 	"github.com/lakedredge/dredge/runners"
 	"github.com/lakedredge/dredge/transforms"
 	"github.com/lakedredge/dredge/transforms/committing"
@@ -183,11 +184,7 @@ func afterDraining(ctx context.Context, board *streamstate.Board, timeout time.D
 
 // checkTables finds at launch the faults that waiting would not mend.
 func checkTables(ctx context.Context, config Config) error {
-	st, err := transforms.Env{Run: config.Runner.ID, Store: config.Runner.Store}.OpenStore(ctx)
-	if err != nil {
-		return err
-	}
-	found, err := catalog.Find(ctx, st, config.Tables)
+	st, found, err := launch.Tables(ctx, config.Runner, config.Tables)
 	switch {
 	case err != nil:
 		return err

@@ -8,17 +8,12 @@ import (
 	"github.com/lakedredge/dredge/io/catalog"
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/model/compaction"
-	"github.com/lakedredge/dredge/transforms"
+	"github.com/lakedredge/dredge/pipelines/internal/launch"
 )
 
 // findTables returns the tables to plan, and a report for each folder passed over.
 func findTables(ctx context.Context, config Config) (tables []compaction.Table, passed []compaction.TableReport, err error) {
-	env := transforms.Env{Run: config.Runner.ID, Store: config.Runner.Store, Parallelism: config.Runner.Parallelism}
-	st, err := env.OpenStore(ctx)
-	if err != nil {
-		return nil, nil, err
-	}
-	found, err := catalog.Find(ctx, st, config.Tables)
+	st, found, err := launch.Tables(ctx, config.Runner, config.Tables)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -26,7 +21,7 @@ func findTables(ctx context.Context, config Config) (tables []compaction.Table, 
 		return nil, nil, errors.New("no table matches; --including_tables and --excluding_tables match the whole of database.table")
 	}
 	reasons := make([]string, len(found))
-	err = par.Each(ctx, env.Workers(), len(found), func(ctx context.Context, i int) error {
+	err = par.Each(ctx, launch.Env(config.Runner).Workers(), len(found), func(ctx context.Context, i int) error {
 		reasons[i] = reasonToPass(ctx, st, found[i])
 		return nil
 	})

@@ -20,6 +20,7 @@ import (
 	"github.com/lakedredge/dredge/model/paimon"
 	"github.com/lakedredge/dredge/model/retention"
 	"github.com/lakedredge/dredge/model/sweep"
+	"github.com/lakedredge/dredge/pipelines/internal/launch"
 	"github.com/lakedredge/dredge/runners"
 	"github.com/lakedredge/dredge/transforms"
 	"github.com/lakedredge/dredge/transforms/antijoin"
@@ -74,11 +75,7 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 		return Result{}, err
 	}
 	config.Runner.ID = cmp.Or(config.Runner.ID, runners.NewID())
-	st, err := transforms.Env{Run: config.Runner.ID, Store: config.Runner.Store}.OpenStore(ctx)
-	if err != nil {
-		return Result{}, err
-	}
-	tables, err := catalog.Find(ctx, st, config.Tables)
+	_, tables, err := launch.Tables(ctx, config.Runner, config.Tables)
 	if err != nil {
 		return Result{}, err
 	}

@@ -15,8 +15,8 @@ import (
 	"github.com/lakedredge/dredge/io/catalog"
 	"github.com/lakedredge/dredge/io/history"
 	"github.com/lakedredge/dredge/model/health"
+	"github.com/lakedredge/dredge/pipelines/internal/launch"
 	"github.com/lakedredge/dredge/runners"
-	"github.com/lakedredge/dredge/transforms"
 	"github.com/lakedredge/dredge/transforms/checking"
 )
 
@@ -57,11 +57,7 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 		return Result{}, err
 	}
 	config.Runner.ID = cmp.Or(config.Runner.ID, runners.NewID())
-	st, err := transforms.Env{Run: config.Runner.ID, Store: config.Runner.Store}.OpenStore(ctx)
-	if err != nil {
-		return Result{}, err
-	}
-	tables, err := catalog.Find(ctx, st, config.Tables)
+	_, tables, err := launch.Tables(ctx, config.Runner, config.Tables)
 	if err != nil {
 		return Result{}, err
 	} else if len(tables) == 0 {

@@ -19,9 +19,9 @@ import (
 	"github.com/lakedredge/dredge/io/plan"
 	"github.com/lakedredge/dredge/model/paimon"
 	"github.com/lakedredge/dredge/model/sweep"
+	"github.com/lakedredge/dredge/pipelines/internal/launch"
 	"github.com/lakedredge/dredge/pipelines/internal/safeguard"
 	"github.com/lakedredge/dredge/runners"
-	"github.com/lakedredge/dredge/transforms"
 	"github.com/lakedredge/dredge/transforms/antijoin"
 	"github.com/lakedredge/dredge/transforms/deletion"
 	"github.com/lakedredge/dredge/transforms/listing"
@@ -135,15 +135,11 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 }
 
 func findScopes(ctx context.Context, config Config) ([]sweep.Scope, error) {
-	env := transforms.Env{Run: config.Runner.ID, Store: config.Runner.Store, Parallelism: config.Runner.Parallelism}
-	st, err := env.OpenStore(ctx)
-	if err != nil {
-		return nil, err
-	}
+	env := launch.Env(config.Runner)
 	if config.Only != nil {
-		return plannedScopes(ctx, env, st, config)
+		return plannedScopes(ctx, env, config)
 	}
-	tables, err := catalog.Find(ctx, st, config.Tables)
+	st, tables, err := launch.Tables(ctx, config.Runner, config.Tables)
 	if err != nil {
 		return nil, err
 	}

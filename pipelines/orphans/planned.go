@@ -34,7 +34,11 @@ func (c Config) planHeader() plan.Header {
 
 // plannedScopes returns the tables of a saved plan. Which other tables keep data
 // among theirs is learnt from the folders around them, since a plan could leave them out.
-func plannedScopes(ctx context.Context, env transforms.Env, st store.Store, config Config) ([]sweep.Scope, error) {
+func plannedScopes(ctx context.Context, env transforms.Env, config Config) ([]sweep.Scope, error) {
+	st, err := env.OpenStore(ctx)
+	if err != nil {
+		return nil, err
+	}
 	params := scopes.PaimonParams{TableOptions: config.TableOptions, CleanExternalPaths: config.CleanExternalPaths}
 	var tables []catalog.Table
 	scanned := map[string]bool{}

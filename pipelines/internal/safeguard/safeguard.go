@@ -8,15 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"path/filepath"
 	"time"
 
 	"github.com/lakedredge/dredge/io/audit"
 	"github.com/lakedredge/dredge/io/plan"
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/model/sweep"
+	"github.com/lakedredge/dredge/pipelines/internal/launch"
 	"github.com/lakedredge/dredge/runners"
-	"github.com/lakedredge/dredge/transforms"
 	"github.com/lakedredge/dredge/transforms/deletion"
 	"github.com/lakedredge/dredge/transforms/scopes"
 )
@@ -99,7 +98,7 @@ func Start(ctx context.Context, given Settings, found []sweep.Scope) (*Run, erro
 		return nil, err
 	}
 	r := &Run{settings: s, Deletion: deletion.Params{DryRun: s.DryRun, Cleaner: s.Cleaner}}
-	if r.store, err = (transforms.Env{Run: s.Runner.ID, Store: s.Runner.Store}).OpenStore(ctx); err != nil {
+	if r.store, err = launch.Env(s.Runner).OpenStore(ctx); err != nil {
 		return nil, err
 	}
 	var folders []string
@@ -148,31 +147,18 @@ func (s Settings) defaultLog() string {
 
 func (r *Run) checkPaths(ctx context.Context, folders []string) error {
 	s := r.settings
-	trash := throughLinks(s.Trash)
-	for _, folder := range folders {
-		if s.Trash != "" && (store.Within(folder, s.Trash) || store.Within(throughLinks(folder), trash)) {
-			return fmt.Errorf("the trash folder %q lies in %q, which is being cleaned; choose one outside", s.Trash, folder)
-		}
-	}
-	if s.Plan == "" {
-		return nil
+	err := cmp.Or(
+		launch.CheckOutside("the trash folder", s.Trash, folders),
+		launch.CheckOutside("the plan", s.Plan, folders),
+		launch.CheckOutside("the audit log", s.Runner.AuditLog, folders),
+	)
+	if err != nil || s.Plan == "" {
+		return err
 	}
 	if log, _ := store.Canonical(s.Runner.AuditLog); s.Runner.AuditLog != "" && log == s.Plan {
 		return errors.New("--plan and --audit_log name the same file")
 	}
 	return plan.CheckAbsent(ctx, r.store, s.Plan)
-}
-
-// throughLinks resolves the symbolic links in as much of a local path as exists.
-func throughLinks(path string) string {
-	dir, name := store.Split(path)
-	if !store.IsLocal(path) || name == "" || dir == "" {
-		return path
-	}
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		return filepath.ToSlash(target)
-	}
-	return store.Join(throughLinks(dir), name)
 }
 
 // SavePlan saves a finished dry run's plan if that was asked for, and returns its
