@@ -93,15 +93,8 @@ func (f *compactFlags) resolve() (compact.Config, error) {
 	if err := errors.Join(checkChoice("compact_strategy", f.strategy, "full", "minor"), checkChoice("mode", f.mode, "divided", "combined")); err != nil {
 		return config, err
 	}
-	selection, storage, err := f.tables.resolve()
-	if err != nil {
-		return config, err
-	}
-	if err := refuseRetentionInCatalog(selection); err != nil {
-		return config, err
-	}
-	config.Tables = selection
-	if config.Runner, err = f.run.resolve(storage); err != nil {
+	var err error
+	if config.Tables, config.Runner, err = resolveExpiringJob(&f.tables, &f.run); err != nil {
 		return config, err
 	}
 	if f.idleTime != "" {
@@ -150,6 +143,7 @@ func (f *compactFlags) compact(ctx context.Context, console *ui.Console) error {
 	if err := checkJob(config); err != nil {
 		return err
 	}
+	defer collectLessOften()()
 	if !modeGiven && !config.DryRun {
 		mentionStreaming()
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/lakedredge/dredge/model/sweep"
 	"github.com/lakedredge/dredge/pipelines/expire"
 	"github.com/lakedredge/dredge/pipelines/orphans"
+	"github.com/lakedredge/dredge/runners"
 )
 
 type expireFlags struct {
@@ -57,15 +58,7 @@ func newExpireCommand(console *ui.Console) *cobra.Command {
 func (f *expireFlags) resolve() (config expire.Config, err error) {
 	config.Params = f.params
 	config.MaxFiles = orphans.ShowLimit
-	selection, storage, err := f.tables.resolve()
-	if err != nil {
-		return config, err
-	}
-	if err := refuseRetentionInCatalog(selection); err != nil {
-		return config, err
-	}
-	config.Tables = selection
-	if config.Runner, err = f.run.resolve(storage); err != nil {
+	if config.Tables, config.Runner, err = resolveExpiringJob(&f.tables, &f.run); err != nil {
 		return config, err
 	}
 	if f.olderThan != "" {
@@ -91,15 +84,20 @@ func (f *expireFlags) resolve() (config expire.Config, err error) {
 	return config, usage(config.Validate())
 }
 
-// refuseRetentionInCatalog is for the commands that expire, which would otherwise
-// go on to delete what the setting was meant to keep.
-func refuseRetentionInCatalog(selection catalog.Selection) error {
-	for _, key := range slices.Sorted(maps.Keys(selection.Settings)) {
+// resolveExpiringJob is for the commands that expire. It refuses a retention option
+// among the catalog's, as they would go on to delete what it was meant to keep.
+func resolveExpiringJob(tables *tableFlags, run *runFlags) (selection catalog.Selection, options runners.Options, err error) {
+	settings, _ := parseSettings("catalog_conf", tables.catalogConf) // tables.resolve reports its faults
+	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		if retention.Uses(key) {
-			return usagef("%s is a table option: give it with --table_conf, not --catalog_conf", key)
+			return selection, options, usagef("%s is a table option: give it with --table_conf, not --catalog_conf", key)
 		}
 	}
-	return nil
+	selection, storage, err := tables.resolve()
+	if err == nil {
+		options, err = run.resolve(storage)
+	}
+	return selection, options, err
 }
 
 func (f *expireFlags) expire(ctx context.Context, console *ui.Console) error {

@@ -33,8 +33,8 @@ func limitMemory(config compact.Config) (restore func()) {
 const heapFloor = 32 << 20
 
 // collectLessOften lets garbage grow by heapFloor more between collections. A
-// clean holds so little that Go would otherwise collect after every 10 MB, and
-// scan the program's large static data each time.
+// batch job holds so little that Go would otherwise collect after every 10 MB or
+// so, and scan the program's large static data each time.
 func collectLessOften() (restore func()) {
 	floor := make([]byte, heapFloor)
 	return func() { runtime.KeepAlive(floor) }
