@@ -92,7 +92,7 @@ func (r *compactRace) run(totalBytes, fileBytes int64, runs int) (err error) {
 func (r *compactRace) turn() error {
 	parallelism := "sink.parallelism=" + r.threads
 	err := r.compactLap("dredge", "ours", func() (cost, error) {
-		return measure(new(any), r.dredge, "compact", "--path", r.table("ours").Path, "--output", "json", "--table_conf", parallelism)
+		return r.runDredge(new(any), 0, "compact", "--path", r.table("ours").Path, "--table_conf", parallelism)
 	})
 	if err == nil {
 		err = r.copyLap()
@@ -130,7 +130,7 @@ func (r *compactRace) compactLap(name, table string, run func() (cost, error)) e
 func (r *compactRace) copyLap() error {
 	to := filepath.Join(r.dir, "copy")
 	return r.lap("cat", func() (cost, error) {
-		return measure(new(any), "sh", "-c", `find "$0" -name '*.parquet' -exec cat {} + > "$1" && sync "$1" && echo 0`, r.table("source").Path, to)
+		return measureShell(new(int), `find "$0" -name '*.parquet' -exec cat {} + > "$1" && sync "$1" && echo 0`, r.table("source").Path, to)
 	}, func() error { return os.Remove(to) })
 }
 

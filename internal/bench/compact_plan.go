@@ -22,7 +22,7 @@ func compactPlanBenchmark(flags *flag.FlagSet) func(workspace) error {
 			return err
 		}
 		var result struct{ Tables []compaction.TableReport }
-		took, err := measure(&result, w.dredge, "compact", "--path", root, "--dry_run", "--output", "json")
+		took, err := w.runDredge(&result, 0, "compact", "--path", root, "--dry_run")
 		if err != nil {
 			return err
 		}

@@ -67,36 +67,41 @@ func shapeFlags(flags *flag.FlagSet, orphans int) *shape {
 }
 
 // race generates a warehouse, gives the programs their turns, and prints the medians.
-func (w workspace) race(s shape, runs int, turn func(*race, *warehouse) error) (err error) {
+func (w workspace) race(s shape, runs int, turn func(*race, *warehouse) error) error {
+	return w.withWarehouse(s, func(r *race, h *warehouse) error {
+		for range max(runs, 1) {
+			if err := turn(r, h); err != nil {
+				return err
+			}
+		}
+		return r.print()
+	})
+}
+
+func (w workspace) withWarehouse(s shape, use func(*race, *warehouse) error) error {
 	h, err := w.generate(s)
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, h.close()) }()
-	r := h.newRace()
-	for range max(runs, 1) {
-		if err := turn(r, h); err != nil {
-			return err
-		}
-	}
-	return r.print()
+	return errors.Join(use(h.newRace(), h), h.close())
 }
 
 type orphansResult struct {
 	Orphans int `json:"orphan_files"`
+	Deleted int `json:"deleted_files"`
 }
 
-func (w workspace) removeOrphans(h *warehouse, result *orphansResult, flags ...string) (cost, error) {
-	return measure(result, slices.Concat([]string{w.dredge, "remove_orphan_files", "--output", "json"}, h.flags(), flags)...)
+func (w workspace) removeOrphans(h *warehouse, result *orphansResult, interruptAfter time.Duration, flags ...string) (cost, error) {
+	return w.runDredge(result, interruptAfter, slices.Concat([]string{"remove_orphan_files"}, h.flags(), flags)...)
 }
 
 func (w workspace) cleanLap(r *race, h *warehouse) error {
-	return r.lap("dredge", func() (cost, error) { return w.removeOrphans(h, new(orphansResult)) }, h.checkCleaned)
+	return r.lap("dredge", func() (cost, error) { return w.removeOrphans(h, new(orphansResult), 0) }, h.checkCleaned)
 }
 
 func (w workspace) dryRunLap(r *race, h *warehouse) error {
 	var result orphansResult
-	return r.lap("dredge, dry run", func() (cost, error) { return w.removeOrphans(h, &result, "--dry_run") }, func() error {
+	return r.lap("dredge, dry run", func() (cost, error) { return w.removeOrphans(h, &result, 0, "--dry_run") }, func() error {
 		if result.Orphans != len(h.orphans) {
 			return fmt.Errorf("it found %d of %d orphans", result.Orphans, len(h.orphans))
 		}
@@ -107,7 +112,7 @@ func (w workspace) dryRunLap(r *race, h *warehouse) error {
 func findLap(r *race, h *warehouse) error {
 	var lines int
 	return r.lap("find", func() (cost, error) {
-		return measure(&lines, "sh", "-c", `find "$0" -type f -printf '%T@ %s %p\n' | wc -l`, h.root)
+		return measureShell(&lines, `find "$0" -type f -printf '%T@ %s %p\n' | wc -l`, h.root)
 	}, func() error {
 		if lines != h.files {
 			return fmt.Errorf("it printed %d of %d files", lines, h.files)

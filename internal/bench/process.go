@@ -14,7 +14,7 @@ import (
 )
 
 // workspace is a scratch folder, and a dredge built from this source.
-type workspace struct{ dir, dredge string }
+type workspace struct{ dir, dredge, scratch string }
 
 func newWorkspace(parent string) (workspace, error) {
 	dir, err := os.MkdirTemp(parent, "dredge-bench-")
@@ -24,12 +24,33 @@ func newWorkspace(parent string) (workspace, error) {
 	if err != nil {
 		return workspace{}, err
 	}
-	w := workspace{dir: dir, dredge: filepath.Join(dir, "dredge")}
+	w := workspace{dir: dir, dredge: filepath.Join(dir, "dredge"), scratch: filepath.Join(dir, "scratch")}
 	if out, err := exec.Command("go", "build", "-o", w.dredge, "github.com/lakedredge/dredge/cmd/dredge").CombinedOutput(); err != nil {
 		return workspace{}, errors.Join(fmt.Errorf("build dredge: %w\n%s", err, out), os.RemoveAll(dir))
 	}
-	return w, nil
+	return w, os.Mkdir(w.scratch, 0o700)
 }
+
+// runDredge measures a command, and fails if it leaves a scratch file. With a delay
+// it interrupts the command after that long, and expects it to say so.
+func (w workspace) runDredge(result any, interruptAfter time.Duration, args ...string) (cost, error) {
+	cmd := exec.Command(w.dredge, append(args, "--output", "json")...)
+	cmd.Env = append(os.Environ(), "TMPDIR="+w.scratch)
+	took, err := measure(result, cmd, interruptAfter)
+	if err != nil {
+		return cost{}, err
+	}
+	left, err := os.ReadDir(w.scratch)
+	if len(left) > 0 {
+		err = fmt.Errorf("it left %s in its temporary folder", left[0].Name())
+	}
+	return took, err
+}
+
+var errEndedFirst = errors.New("it ended before the interrupt")
+
+// exitInterrupted is dredge's exit code after an interrupt.
+const exitInterrupted = 130
 
 // cost is what a whole process took, start-up included.
 type cost struct {
@@ -41,23 +62,36 @@ func (c cost) String() string {
 	return fmt.Sprintf("%.2f s wall, %.2f s CPU, %.0f MB peak", c.wall.Seconds(), c.cpu.Seconds(), float64(c.peakBytes)/1e6)
 }
 
+// measureShell runs a script, whose output is one number.
+func measureShell(number *int, script string, args ...string) (cost, error) {
+	return measure(number, exec.Command("sh", append([]string{"-c", script}, args...)...), 0)
+}
+
 // measure runs a program, and decodes its output as JSON into result.
-func measure(result any, argv ...string) (cost, error) {
+func measure(result any, cmd *exec.Cmd, interruptAfter time.Duration) (cost, error) {
 	var stdout, stderr bytes.Buffer
-	cmd := exec.Command(argv[0], argv[1:]...)
 	cmd.Stdout, cmd.Stderr = &stdout, &stderr
 	start := time.Now()
 	if err := cmd.Start(); err != nil {
 		return cost{}, err
 	}
+	if interruptAfter > 0 {
+		// The signal fails only if the program has ended, which its exit code shows.
+		defer time.AfterFunc(interruptAfter, func() { _ = cmd.Process.Signal(os.Interrupt) }).Stop()
+	}
 	peak := watchPeak(cmd.Process.Pid)
 	err := cmd.Wait()
+	if interruptAfter > 0 && cmd.ProcessState.ExitCode() == exitInterrupted {
+		err = nil
+	} else if interruptAfter > 0 && err == nil {
+		err = errEndedFirst
+	}
 	took := cost{wall: time.Since(start), peakBytes: peak()}
 	if err == nil {
 		err = json.Unmarshal(stdout.Bytes(), result)
 	}
 	if err != nil {
-		return cost{}, fmt.Errorf("run %s: %w\n%s", filepath.Base(argv[0]), err, stderr.Bytes())
+		return cost{}, fmt.Errorf("run %s: %w\n%s", filepath.Base(cmd.Path), err, stderr.Bytes())
 	}
 	took.cpu = cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
 	return took, nil

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"text/tabwriter"
 	"time"
@@ -26,6 +27,10 @@ type lap struct {
 
 // lap times one run of a program, and then checks its result.
 func (r *race) lap(name string, run func() (cost, error), check func() error) (err error) {
+	// What the last run or its check left to write back would be this run's cost.
+	if err := exec.Command("sync").Run(); err != nil {
+		return fmt.Errorf("sync: %w", err)
+	}
 	var l lap
 	before := r.requestsSoFar()
 	if l.cost, err = run(); err == nil {
@@ -85,6 +90,9 @@ func median[T cmp.Ordered](laps []lap, of func(lap) T) T {
 
 // print shows each program's medians, and their ratios to those of the first.
 func (r *race) print() error {
+	if len(r.names) == 0 {
+		return nil
+	}
 	table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
 	first := r.median(r.names[0])
 	_, _ = fmt.Fprintln(table, "  \truns\ttime\tCPU\tpeak memory\trequests")
