@@ -10,6 +10,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	_ "github.com/lakedredge/dredge/internal/seeded"
 	"github.com/lakedredge/dredge/model/sweep"
 )
 

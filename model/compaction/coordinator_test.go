@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"pgregory.net/rapid"
+
+	_ "github.com/lakedredge/dredge/internal/seeded"
 )
 
 // TestScenarios replays testdata/*.txt. Each line is a command:

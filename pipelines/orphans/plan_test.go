@@ -16,6 +16,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/lakedredge/dredge/internal/paimontest"
+	_ "github.com/lakedredge/dredge/internal/seeded"
 	"github.com/lakedredge/dredge/internal/storetest"
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/model/sweep"

@@ -8,6 +8,8 @@ import (
 	"pgregory.net/rapid"
 
 	_ "github.com/lakedredge/dredge/internal/testenv"
+
+	_ "github.com/lakedredge/dredge/internal/seeded"
 )
 
 func TestBadSettingsAreRefusedWithoutQuotingThePassword(t *testing.T) {
