@@ -134,6 +134,11 @@ func (s *site) race(race race, at func(storetest.Hook) tweak) {
 	if lost := b.Missing(); len(lost) > 0 {
 		s.t.Errorf("lost %q", lost)
 	}
+	// No race brings a dead file back, so the plan must be right by itself. Reading
+	// the roots again before deleting would otherwise hide a fault in the rounds.
+	if result.SparedFiles > 0 {
+		s.t.Errorf("the plan named %d live files", result.SparedFiles)
+	}
 	if left := without(abandoned, gone); len(left) > 0 {
 		s.t.Errorf("left %q", left)
 	}
