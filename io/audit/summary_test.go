@@ -67,3 +67,23 @@ func TestForeignAndNewerLogsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+func TestARecordThatEmbedsAnEventKeepsItsOwnFields(t *testing.T) {
+	type byValue struct {
+		audit.Event
+		Owner string `json:"owner"`
+	}
+	type byPointer struct {
+		*audit.Event
+		Owner string `json:"owner"`
+	}
+	ctx, event := t.Context(), audit.Event{Action: audit.Deleted}
+	j := journal.Open(store.Local(), filepath.ToSlash(t.TempDir())+"/log")
+	err := errors.Join(j.Create(ctx, "run", "job", nil), journal.Append(ctx, j, byValue{event, "ops"}), journal.Append(ctx, j, byPointer{&event, "ops"}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if log, err := os.ReadFile(j.Path()); err != nil || strings.Count(string(log), `"owner":"ops"`) != 2 {
+		t.Errorf("wrote %s (%v)", log, err)
+	}
+}

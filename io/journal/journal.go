@@ -17,6 +17,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"reflect"
 	"sync"
 	"time"
 
@@ -135,14 +136,33 @@ type selfEncoder interface {
 	AppendJSON(dst []byte) ([]byte, error)
 }
 
+// encodesItself is false for a record that only embeds a selfEncoder, whose method
+// would leave out the record's other fields.
+func encodesItself(record reflect.Type) bool {
+	has := func(t reflect.Type) bool {
+		encoder := reflect.TypeFor[selfEncoder]()
+		return t.Implements(encoder) || reflect.PointerTo(t).Implements(encoder)
+	}
+	if record.Kind() != reflect.Struct {
+		return false
+	}
+	for i := range record.NumField() {
+		if field := record.Field(i); field.Anonymous && has(field.Type) {
+			return false
+		}
+	}
+	return has(record)
+}
+
 func encode[T any](buf *bytes.Buffer, records []T) ([]byte, error) {
 	encoder := json.NewEncoder(buf)
 	encoder.SetEscapeHTML(false)
+	byItself := encodesItself(reflect.TypeFor[T]())
 	for i := range records {
 		var err error
-		if record, ok := any(&records[i]).(selfEncoder); ok {
+		if byItself {
 			var line []byte
-			line, err = record.AppendJSON(buf.AvailableBuffer())
+			line, err = any(&records[i]).(selfEncoder).AppendJSON(buf.AvailableBuffer())
 			buf.Write(append(line, '\n'))
 		} else {
 			err = encoder.Encode(&records[i])
