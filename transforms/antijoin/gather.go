@@ -1,6 +1,7 @@
 package antijoin
 
 import (
+	"context"
 	"fmt"
 	"slices"
 	"strconv"
@@ -41,7 +42,10 @@ func (fn *gatherFn) StartBundle(_ func(int, flow.Batch)) { fn.spill = wire.NewSp
 
 func (fn *gatherFn) FinishBundle(_ func(int, flow.Batch)) { fn.spill.Close() }
 
-func (fn *gatherFn) ProcessElement(stripe string, next func(*piece) bool, emit func(int, flow.Batch)) error {
+func (fn *gatherFn) ProcessElement(ctx context.Context, stripe string, next func(*piece) bool, emit func(int, flow.Batch)) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
 	pieces := lanes.Collect(next)
 	slices.SortFunc(pieces, func(a, b piece) int { return a.Shard - b.Shard })
 	pieces = slices.CompactFunc(pieces, func(a, b piece) bool { return a.Shard == b.Shard })

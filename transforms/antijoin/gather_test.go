@@ -1,6 +1,8 @@
 package antijoin
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"reflect"
@@ -16,7 +18,7 @@ func gather(t *testing.T, pieces []piece) (batches []flow.Batch) {
 	fn := new(gatherFn)
 	fn.StartBundle(emit)
 	defer fn.FinishBundle(emit)
-	if err := fn.ProcessElement(stripeKey("listing", 0), lanes.Values(pieces), emit); err != nil {
+	if err := fn.ProcessElement(t.Context(), stripeKey("listing", 0), lanes.Values(pieces), emit); err != nil {
 		t.Fatal(err)
 	}
 	return batches
@@ -52,5 +54,19 @@ func TestGatheredBatchesHoldWholeFoldersAndRepeat(t *testing.T) {
 	rand.New(rand.NewPCG(1, 1)).Shuffle(len(again), func(i, j int) { again[i], again[j] = again[j], again[i] })
 	if !reflect.DeepEqual(gather(t, again), batches) {
 		t.Error("repeated and reordered pieces gave other batches")
+	}
+}
+
+func TestGatheringStopsAtAnInterrupt(t *testing.T) {
+	ctx, interrupt := context.WithCancel(t.Context())
+	interrupt()
+	emit := func(int, flow.Batch) { t.Error("a batch was emitted") }
+	fn := new(gatherFn)
+	fn.StartBundle(emit)
+	defer fn.FinishBundle(emit)
+	record := flow.Record{Name: "data-0"}
+	pieces := []piece{{Listing: "listing", Payload: must(wire.NewSpill("").Put(record.AppendTo(nil)))}}
+	if err := fn.ProcessElement(ctx, stripeKey("listing", 0), lanes.Values(pieces), emit); !errors.Is(err, context.Canceled) {
+		t.Errorf("got %v", err)
 	}
 }
