@@ -115,6 +115,8 @@ func TestWorkersReadAStagedListWholeOrNotAtAll(t *testing.T) {
 // slowStarter is a cluster that rejects a stop while its job is pending.
 type slowStarter struct {
 	service
+	// busy fails the polls between the first and the job's start.
+	busy    bool
 	polls   int
 	stopped bool
 }
@@ -123,10 +125,12 @@ func (c *slowStarter) poll(context.Context, Job) (status, error) {
 	switch c.polls++; {
 	case c.stopped:
 		return status{state: stateCancelled}, nil
-	case c.polls <= mostRejections+2:
-		return status{state: "PENDING"}, nil
+	case c.polls > mostRejections+2:
+		return status{state: stateRunning}, nil
+	case c.busy && c.polls > 1:
+		return status{}, errors.New("too many requests")
 	}
-	return status{state: stateRunning}, nil
+	return status{state: "PENDING"}, nil
 }
 
 func (c *slowStarter) stop(_ context.Context, _ Job, state string) error {
@@ -139,8 +143,9 @@ func (c *slowStarter) stop(_ context.Context, _ Job, state string) error {
 func TestInterruptOutlastsAPendingJob(t *testing.T) {
 	ctx, interrupt := context.WithCancel(t.Context())
 	interrupt()
-	cluster := new(slowStarter)
-	if err := follow(ctx, cluster, Job{ID: "1"}); !errors.Is(err, context.Canceled) || !cluster.stopped {
-		t.Errorf("got %v; stopped: %t", err, cluster.stopped)
+	for _, cluster := range []*slowStarter{{}, {busy: true}} {
+		if err := follow(ctx, cluster, Job{ID: "1"}); !errors.Is(err, context.Canceled) || !cluster.stopped {
+			t.Errorf("got %v from %+v", err, cluster)
+		}
 	}
 }

@@ -107,12 +107,13 @@ func (f *follower) step(ctx context.Context) (status, error) {
 		slog.Info("the job is "+strings.ToLower(f.state), "job_id", f.job.ID)
 	}
 	if ctx.Err() != nil && !f.stopAsked && !current.ended() {
-		if err := f.cluster.stop(request, f.job, f.state); errors.Is(err, errRejected) && slices.Contains(passingStates, current.state) {
+		// The state is the last one seen, so that a failed poll does not make a rejection final.
+		if stopErr := f.cluster.stop(request, f.job, f.state); errors.Is(stopErr, errRejected) && slices.Contains(passingStates, f.state) {
 			// To give up now would leave the job to start, and to delete, after an interrupt.
-			slog.Info("the job cannot be stopped yet; a second interrupt leaves it as it is", "job_id", f.job.ID, "error", err)
-			return current, nil
-		} else if err != nil {
-			return current, fmt.Errorf("stop it: %w", err)
+			slog.Info("the job cannot be stopped yet; a second interrupt leaves it as it is", "job_id", f.job.ID, "error", stopErr)
+			return current, err
+		} else if stopErr != nil {
+			return current, fmt.Errorf("stop it: %w", stopErr)
 		}
 		f.stopAsked = true
 		slog.Info("waiting for the job to stop; a second interrupt leaves it stopping", "job_id", f.job.ID)
