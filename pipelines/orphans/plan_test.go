@@ -271,7 +271,7 @@ func TestADamagedPlanIsRefusedWhole(t *testing.T) {
 		"no cutoff":                 edit(`"older_than"`, `"x"`),
 		"in the future":             edit(`"older_than":"2`, `"older_than":"3`),
 		"either Paimon or Fluss":    edit(`"paimon"`, `"iceberg"`),
-		"which is being cleaned":    edit(`"paimon"`, fmt.Sprintf(`"trash":%q,"paimon"`, s.rootOf("t/trash"))),
+		"which this job works on":   edit(`"paimon"`, fmt.Sprintf(`"trash":%q,"paimon"`, s.rootOf("t/trash"))),
 		"it is the audit log of a ": {`{"action":"run_started","format_version":1}`},
 	} {
 		if _, gone, err := s.tryApply(t.Context(), s.savePlan(lines...)); err == nil || !strings.Contains(err.Error(), want) || len(gone) > 0 {
