@@ -22,7 +22,7 @@ func orphansBenchmark(flags *flag.FlagSet) func(workspace) error {
 	peers := flags.String("peers", "cleaner,flink", "which of Paimon's `programs` to run")
 	return func(w workspace) error {
 		return w.race(*s, *runs, func(r *race, h *warehouse) error {
-			err := errors.Join(w.cleanLap(r, h), w.dryRunLap(r, h), findLap(r, h))
+			err := errors.Join(w.cleanLap(r, "dredge", h), w.dryRunLap(r, h), findLap(r, h))
 			if err == nil && strings.Contains(*peers, "cleaner") {
 				err = cleanerLaps(r, h)
 			}
@@ -45,7 +45,7 @@ func orphansS3Benchmark(flags *flag.FlagSet) func(workspace) error {
 	return func(w workspace) error {
 		threads := strconv.Itoa(transforms.DefaultParallelism)
 		return w.race(*s, *runs, func(r *race, h *warehouse) error {
-			if err := w.cleanLap(r, h); err != nil {
+			if err := w.cleanLap(r, "dredge", h); err != nil {
 				return err
 			}
 			p, err := newCleaner(h, "file-operation.thread-num="+threads, "s3.connection.maximum="+threads)
@@ -68,7 +68,8 @@ func shapeFlags(flags *flag.FlagSet, orphans int) *shape {
 
 // race generates a warehouse, gives the programs their turns, and prints the medians.
 func (w workspace) race(s shape, runs int, turn func(*race, *warehouse) error) error {
-	return w.withWarehouse(s, func(r *race, h *warehouse) error {
+	return w.withWarehouse(s, func(h *warehouse) error {
+		r := newRace(h)
 		for range max(runs, 1) {
 			if err := turn(r, h); err != nil {
 				return err
@@ -78,12 +79,12 @@ func (w workspace) race(s shape, runs int, turn func(*race, *warehouse) error) e
 	})
 }
 
-func (w workspace) withWarehouse(s shape, use func(*race, *warehouse) error) error {
+func (w workspace) withWarehouse(s shape, use func(*warehouse) error) error {
 	h, err := w.generate(s)
 	if err != nil {
 		return err
 	}
-	return errors.Join(use(h.newRace(), h), h.close())
+	return errors.Join(use(h), h.close())
 }
 
 type orphansResult struct {
@@ -95,8 +96,8 @@ func (w workspace) removeOrphans(h *warehouse, result *orphansResult, interruptA
 	return w.runDredge(result, interruptAfter, slices.Concat([]string{"remove_orphan_files"}, h.flags(), flags)...)
 }
 
-func (w workspace) cleanLap(r *race, h *warehouse) error {
-	return r.lap("dredge", func() (cost, error) { return w.removeOrphans(h, new(orphansResult), 0) }, h.checkCleaned)
+func (w workspace) cleanLap(r *race, name string, h *warehouse) error {
+	return r.lap(name, func() (cost, error) { return w.removeOrphans(h, new(orphansResult), 0) }, h.checkCleaned)
 }
 
 func (w workspace) dryRunLap(r *race, h *warehouse) error {

@@ -11,51 +11,64 @@ import (
 	"github.com/lakedredge/dredge/internal/paimontest"
 )
 
-// scaleBenchmark cleans a table, then tables of ten times its size in several
-// shapes, then its files spread over many tables, and on a disk over many folders.
-// The large ones lie in an S3 server with no delay, since a disk takes far longer
-// to fill than to clean.
+// scaleBenchmark compares the cleaning of a table with that of ten times its files
+// in several shapes, of its files spread over many tables, and on a disk over many
+// folders. The large ones lie in an S3 server with no delay, since a disk takes far
+// longer to fill than to clean.
 func scaleBenchmark(flags *flag.FlagSet) func(workspace) error {
 	files := flags.Int("files", 10_000_000, "live files in each large table")
-	chosen := flags.String("shapes", "base,large,one-partition,many-folders,many-tables,base-on-disk,folders-on-disk", "the `shapes` to run")
+	chosen := flags.String("shapes", "large,one-partition,many-folders,many-tables,folders-on-disk", "the `shapes` to run")
 	runs := flags.Int("runs", 3, "runs on each")
 	return func(w workspace) error {
 		shapes := map[string]shape{
-			"base":          bucketShape(1, *files/10, *files/1000),
 			"large":         bucketShape(1, *files, *files/100),
 			"one-partition": bucketShape(1, *files, 1),
 			// A partition is two folders: its own, and its bucket's.
 			"many-folders":    bucketShape(1, *files, *files/20),
 			"many-tables":     bucketShape(1000, *files/10_000, 10),
-			"base-on-disk":    {tables: 1, Workload: workload(*files/10, *files/1000)},
 			"folders-on-disk": {tables: 1, Workload: workload(*files/10, *files/20)},
 		}
-		// Shapes are compared with the first that lay in the same kind of store.
-		byStore := map[bool]*race{false: {}, true: {}}
 		for name := range strings.SplitSeq(*chosen, ",") {
 			s, known := shapes[name]
 			if !known {
 				return fmt.Errorf("there is no shape %q", name)
 			}
-			err := w.withWarehouse(s, func(own *race, h *warehouse) error {
-				r := byStore[s.inBucket]
-				r.requests = own.requests
-				for range max(*runs, 1) {
-					if err := r.lap(name, func() (cost, error) { return w.removeOrphans(h, new(orphansResult), 0) }, h.checkCleaned); err != nil {
+			base := shape{tables: 1, Workload: workload(*files/10, *files/1000), inBucket: s.inBucket}
+			err := w.withWarehouse(base, func(base *warehouse) error {
+				return w.withWarehouse(s, func(h *warehouse) error {
+					r, err := w.raceBase(base, h, name, *runs)
+					if err != nil || name != "large" {
 						return err
 					}
-				}
-				if name != "large" {
-					return nil
-				}
-				return w.interruptions(h, r.median(name).wall)
+					return w.interruptions(h, r.median(name).wall)
+				})
 			})
 			if err != nil {
 				return err
 			}
 		}
-		return errors.Join(byStore[true].print(), byStore[false].print())
+		return nil
 	}
+}
+
+// baseLaps is how often the base runs in each turn. Its runs are short, so a busy
+// moment of the machine changes one of them most.
+const baseLaps = 3
+
+// raceBase cleans a base and another warehouse in turns, and prints the medians.
+func (w workspace) raceBase(base, other *warehouse, name string, runs int) (*race, error) {
+	r := newRace(base, other)
+	for range max(runs, 1) {
+		for range baseLaps {
+			if err := w.cleanLap(r, "base", base); err != nil {
+				return nil, err
+			}
+		}
+		if err := w.cleanLap(r, name, other); err != nil {
+			return nil, err
+		}
+	}
+	return r, r.print()
 }
 
 // interruptions stops a clean of a bucket early, halfway and late. Each time it must

@@ -47,17 +47,20 @@ type warehouse struct {
 
 func (w workspace) generate(s shape) (*warehouse, error) {
 	fmt.Println(s)
-	h := &warehouse{shape: s, root: filepath.Join(w.dir, "warehouse")}
+	h := &warehouse{shape: s}
 	st, builder := store.Local(), new(bucket.Builder)
+	var err error
 	if s.inBucket {
 		h.root, st = bucket.Root+"/warehouse", builder
+	} else if h.root, err = os.MkdirTemp(w.dir, "warehouse-"); err != nil {
+		return nil, err
 	}
 	for i := range s.tables {
 		if err := paimontest.Generate(context.Background(), st, h.tablePath(i), s.Workload); err != nil {
 			return nil, err
 		}
 	}
-	err := h.plant(st)
+	err = h.plant(st)
 	if s.inBucket {
 		h.server = builder.Serve(time.Now().Add(-paimontest.GeneratedAge), s.delay)
 	} else if err == nil {
@@ -91,11 +94,17 @@ func (h *warehouse) close() error {
 	return os.RemoveAll(h.root)
 }
 
-func (h *warehouse) newRace() *race {
-	if h.server == nil {
+// newRace counts the requests to some warehouses, which lie in one kind of store.
+func newRace(warehouses ...*warehouse) *race {
+	if warehouses[0].server == nil {
 		return &race{}
 	}
-	return &race{requests: h.server.Requests}
+	return &race{requests: func() (n int64) {
+		for _, h := range warehouses {
+			n += h.server.Requests()
+		}
+		return n
+	}}
 }
 
 // settings returns the store's settings, as key=value.
