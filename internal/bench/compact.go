@@ -78,12 +78,7 @@ func (r *compactRace) run(totalBytes, fileBytes int64, runs int) (err error) {
 		return err
 	}
 	fmt.Printf("%d files of %.0f kB, %.0f MB and %d rows in all; %s threads\n", r.files, float64(bytes)/float64(r.files)/1e3, float64(bytes)/1e6, r.source.Rows, r.threads)
-	for range runs {
-		if err := r.turn(); err != nil {
-			return err
-		}
-	}
-	if err := r.print(); err != nil || !strings.Contains(r.peers, "compactor") {
+	if err := r.turns(runs, r.turn); err != nil || !strings.Contains(r.peers, "compactor") {
 		return err
 	}
 	return r.compareOutputs(runs + 2)

@@ -70,12 +70,7 @@ func shapeFlags(flags *flag.FlagSet, orphans int) *shape {
 func (w workspace) race(s shape, runs int, turn func(*race, *warehouse) error) error {
 	return w.withWarehouse(s, func(h *warehouse) error {
 		r := newRace(h)
-		for range max(runs, 1) {
-			if err := turn(r, h); err != nil {
-				return err
-			}
-		}
-		return r.print()
+		return r.turns(runs, func() error { return turn(r, h) })
 	})
 }
 

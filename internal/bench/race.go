@@ -25,6 +25,16 @@ type lap struct {
 	requests int64
 }
 
+// turns repeats a turn, at least once, and prints the medians.
+func (r *race) turns(runs int, turn func() error) error {
+	for range max(runs, 1) {
+		if err := turn(); err != nil {
+			return err
+		}
+	}
+	return r.print()
+}
+
 // lap times one run of a program, and then checks its result.
 func (r *race) lap(name string, run func() (cost, error), check func() error) (err error) {
 	// What the last run or its check left to write back would be this run's cost.

@@ -58,17 +58,14 @@ const baseLaps = 3
 // raceBase cleans a base and another warehouse in turns, and prints the medians.
 func (w workspace) raceBase(base, other *warehouse, name string, runs int) (*race, error) {
 	r := newRace(base, other)
-	for range max(runs, 1) {
+	return r, r.turns(runs, func() error {
 		for range baseLaps {
 			if err := w.cleanLap(r, "base", base); err != nil {
-				return nil, err
+				return err
 			}
 		}
-		if err := w.cleanLap(r, name, other); err != nil {
-			return nil, err
-		}
-	}
-	return r, r.print()
+		return w.cleanLap(r, name, other)
+	})
 }
 
 // interruptions stops a clean of a bucket early, halfway and late. Each time it must
