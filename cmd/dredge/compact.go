@@ -17,6 +17,7 @@ import (
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/paimon"
 	"github.com/lakedredge/dredge/pipelines/compact"
+	"github.com/lakedredge/dredge/transforms/performing"
 )
 
 type compactFlags struct {
@@ -26,6 +27,7 @@ type compactFlags struct {
 	config    compact.Config
 	tableConf []string
 	idleTime  string
+	duties    []string
 	// strategy and mode are checked, and change nothing for a batch of append
 	// tables, as in Paimon.
 	strategy, mode string
@@ -85,9 +87,12 @@ func (f *compactFlags) addShared(flags *pflag.FlagSet) {
 	flags.StringArrayVar(&f.tableConf, "table_conf", nil, "replace a table option, as `key=value`; compaction.min.file-num=2 also merges 2 to 4 small files")
 	flags.StringVar(&f.strategy, "compact_strategy", "", "Paimon's `strategy`, full or minor; append tables are compacted the same in both")
 	boolFlag(flags, &f.config.DryRun, "dry_run", "show the plan, and change nothing")
-	boolFlag(flags, &f.config.KeepSnapshots, "keep_snapshots", "do not expire old snapshots after the commits")
+	flags.StringArrayVar(&f.duties, "duties", nil, "what follows the commits: all, or a `list` of automatic_tags, tag_expiry, partition_expiry, "+
+		"consumer_expiry, snapshot_expiry and changelog_expiry (default: the last three)")
+	timeZoneFlag(flags, &f.config.TimeZone)
+	boolFlag(flags, &f.config.KeepSnapshots, "keep_snapshots", "do not expire snapshots, changelogs or consumers after the commits")
 	writerTimeFlag(flags, &f.config.WriterTimeRetained, keepsWritersSnapshot)
-	flags.StringVar(&f.config.Guard.Kind, "commit_guard", "", "needed on an object store, unless a JDBC catalog locks; the `guard` conditional says that no other writer overwrites snapshots")
+	guardFlag(flags, &f.config.Guard)
 	positiveFlag(flags, &f.config.CommitFiles, "max_files_per_commit", "commit once a part has this many input files (default 10,000)")
 	f.run.add(flags)
 }
@@ -97,9 +102,15 @@ func (f *compactFlags) resolve() (compact.Config, error) {
 	if err := errors.Join(checkChoice("compact_strategy", f.strategy, "full", "minor"), checkChoice("mode", f.mode, "divided", "combined")); err != nil {
 		return config, err
 	}
+	uses := func(option string) bool {
+		return setsRetention(option) || len(f.duties) > 0 && performing.Uses(option)
+	}
 	var err error
-	if config.Tables, config.Runner, err = resolveExpiringJob(&f.tables, &f.run); err != nil {
+	if config.Tables, config.Runner, err = resolveJob(&f.tables, &f.run, uses); err != nil {
 		return config, err
+	}
+	for _, list := range f.duties {
+		config.Duties = append(config.Duties, strings.Split(list, ",")...)
 	}
 	if f.idleTime != "" {
 		if config.PartitionIdleTime, err = paimon.ParseDuration(f.idleTime); err != nil {
@@ -110,7 +121,11 @@ func (f *compactFlags) resolve() (compact.Config, error) {
 	if config.TableOptions, err = parseSettings("table_conf", f.tableConf); err != nil {
 		return config, err
 	}
-	return config, nil
+	branch, err := f.tables.chooseBranch(config.TableOptions["branch"])
+	if branch != "" {
+		config.TableOptions["branch"] = branch
+	}
+	return config, err
 }
 
 // checkJob takes a batch's or a stream's config.

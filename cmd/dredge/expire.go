@@ -7,19 +7,17 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
-	"github.com/lakedredge/dredge/io/audit"
-	"github.com/lakedredge/dredge/io/catalog"
+	"github.com/lakedredge/dredge/internal/duties"
+	"github.com/lakedredge/dredge/internal/tagging"
 	"github.com/lakedredge/dredge/model/retention"
 	"github.com/lakedredge/dredge/model/sweep"
 	"github.com/lakedredge/dredge/pipelines/expire"
 	"github.com/lakedredge/dredge/pipelines/orphans"
-	"github.com/lakedredge/dredge/runners"
 )
 
 type expireFlags struct {
@@ -27,8 +25,8 @@ type expireFlags struct {
 	run       runFlags
 	params    expire.Params
 	olderThan string
-	options   []string
-	tableConf []string
+	trash     string
+	options   optionFlags
 }
 
 func newExpireCommand(console *ui.Console) *cobra.Command {
@@ -50,54 +48,68 @@ func newExpireCommand(console *ui.Console) *cobra.Command {
 	flags.StringVar(&f.olderThan, "older_than", "", "expire the snapshots that were superseded before this `time`: 3d, \"2024-01-31 08:00:00\" or 2024-01-31T08:00:00Z (default: the table's, or 1h)")
 	positiveFlag(flags, &f.params.Retention.MaxDeletes, "max_deletes", "expire at most this many snapshots of a table (default: the table's, or 50)")
 	writerTimeFlag(flags, &f.params.Retention.WriterTimeRetained, keepsWritersSnapshot)
-	flags.StringArrayVar(&f.options, "options", nil, "replace table options, as `k1=v1,k2=v2`")
-	flags.StringArrayVar(&f.tableConf, "table_conf", nil, "replace one table option, as `key=value`; repeatable")
+	timeZoneFlag(flags, &f.params.Retention.TimeZone)
+	f.options.add(flags)
+	flags.StringVar(&f.trash, "trash", "", trashHelp)
 	boolFlag(flags, &f.params.DryRun, "dry_run", "show the plan, and change nothing")
 	f.run.add(flags)
 	return command
 }
 
+func newExpireChangelogsCommand(console *ui.Console) *cobra.Command {
+	var f expireFlags
+	f.params.Retention.Keep = retention.Keep{Snapshots: true, Consumers: true}
+	command := &cobra.Command{
+		Use:   "expire_changelogs",
+		Short: "Delete old long-lived changelogs, and the files that only they need",
+		Long: `Delete old long-lived changelogs, and the files that only they need.
+
+With --retain_min, --retain_max, --older_than or --delete_all, only the flags count, as in
+Paimon. With none of them, the table's own options do.`,
+		Example: `  dredge expire_changelogs --warehouse /data/warehouse --database shop --table orders --older_than 7d --dry_run`,
+		Args:    cobra.NoArgs,
+		RunE:    func(command *cobra.Command, _ []string) error { return f.expire(command.Context(), console) },
+	}
+	flags, limits := command.Flags(), &f.params.Retention.Changelogs
+	flags.SortFlags = false
+	f.tables.add(flags)
+	flags.StringVar(&f.params.Branch, "branch", "", "the `name` of the branch whose changelogs expire (default main)")
+	positiveFlag(flags, &limits.RetainMin, "retain_min", "keep the changelogs of this many of the newest commits, whatever their age")
+	positiveFlag(flags, &limits.RetainMax, "retain_max", "keep those of no more than this many, whatever their age")
+	flags.StringVar(&f.olderThan, "older_than", "", "expire the changelogs that were committed before this `time`: 3d, \"2024-01-31 08:00:00\" or 2024-01-31T08:00:00Z")
+	positiveFlag(flags, &f.params.Retention.MaxDeletes, "max_deletes", "expire at most this many changelogs of a table")
+	boolFlag(flags, &limits.DeleteAll, "delete_all", "delete every changelog, even those that a consumer has yet to read")
+	f.options.add(flags)
+	flags.StringVar(&f.trash, "trash", "", trashHelp)
+	boolFlag(flags, &f.params.DryRun, "dry_run", "show the plan, and change nothing")
+	f.run.add(flags)
+	return command
+}
+
+// setsRetention leaves out the options of automatic tags. Among the catalog's those get
+// only a warning, so that command lines which have them keep running.
+func setsRetention(option string) bool { return retention.Uses(option) && !tagging.Uses(option) }
+
 func (f *expireFlags) resolve() (config expire.Config, err error) {
-	config.Params = f.params
+	config.Params, config.Trash = f.params, f.trash
 	config.MaxFiles = orphans.ShowLimit
-	if config.Tables, config.Runner, err = resolveExpiringJob(&f.tables, &f.run); err != nil {
+	if config.Tables, config.Runner, err = resolveJob(&f.tables, &f.run, setsRetention); err != nil {
 		return config, err
 	}
-	if config.Retention.OlderThan, err = readPastTime("older_than", f.olderThan); err != nil {
+	cutoff := &config.Retention.OlderThan
+	if config.Retention.Keep.Snapshots {
+		cutoff = &config.Retention.Changelogs.OlderThan
+	}
+	if *cutoff, err = readPastTime("older_than", f.olderThan); err != nil {
 		return config, err
 	}
-	pairs := slices.Clone(f.tableConf)
-	for _, list := range f.options {
-		pairs = append(pairs, strings.Split(list, ",")...)
-	}
-	if config.Retention.Options, err = parseSettings("options", pairs); err != nil {
+	if config.Retention.Options, err = f.options.resolve(&f.tables, &config.Branch); err != nil {
 		return config, err
 	}
-	other := config.Retention.Options["branch"]
-	if config.Branch = cmp.Or(config.Branch, other); other != "" && other != config.Branch {
-		return config, usagef("--branch is %q, and the option branch is %q; give one", config.Branch, other)
-	}
-	delete(config.Retention.Options, "branch")
 	for _, key := range config.UnusedOptions() {
 		warnUnused("options", key)
 	}
 	return config, usage(config.Validate())
-}
-
-// resolveExpiringJob is for the commands that expire. It refuses a retention option
-// among the catalog's, as they would go on to delete what it was meant to keep.
-func resolveExpiringJob(tables *tableFlags, run *runFlags) (selection catalog.Selection, options runners.Options, err error) {
-	settings, _ := parseSettings("catalog_conf", tables.catalogConf) // tables.resolve reports its faults
-	for _, key := range slices.Sorted(maps.Keys(settings)) {
-		if retention.Uses(key) {
-			return selection, options, usagef("%s is a table option: give it with --table_conf, not --catalog_conf", key)
-		}
-	}
-	selection, storage, err := tables.resolve()
-	if err == nil {
-		options, err = run.resolve(storage)
-	}
-	return selection, options, err
 }
 
 func (f *expireFlags) expire(ctx context.Context, console *ui.Console) error {
@@ -105,9 +117,7 @@ func (f *expireFlags) expire(ctx context.Context, console *ui.Console) error {
 	if err != nil {
 		return err
 	}
-	if !config.DryRun {
-		announceUndo(console)(audit.Undo{Possible: audit.No, Reason: "dredge undo does not bring back expired snapshots"})
-	}
+	config.BeforeDeleting = announceUndo(console)
 	stop := console.ShowProgress(config.Runner.ID, sweepStages[1:]...)
 	result, err := expire.Run(ctx, config)
 	stop()
@@ -123,11 +133,29 @@ func (f *expireFlags) expire(ctx context.Context, console *ui.Console) error {
 	return cmp.Or(err, partialIf(someDone, result.Err()))
 }
 
+// limitsOf returns those that a table's hold is about.
+func limitsOf(t expire.Table) retention.Limits {
+	switch {
+	case !t.Policy.Keep.Snapshots:
+		return t.Policy.Snapshots
+	case t.Policy.Changelogs != nil && !t.Policy.DeleteAllChangelogs:
+		return *t.Policy.Changelogs
+	}
+	return retention.Limits{}
+}
+
+func keepsSnapshots(tables []expire.Table) bool {
+	return slices.ContainsFunc(tables, func(t expire.Table) bool { return t.Policy.Keep.Snapshots })
+}
+
 // printCutoffs prints one line for each cutoff that the tables have.
 func printCutoffs(console *ui.Console, tables []expire.Table) {
-	names := map[time.Time][]string{}
+	names, what := map[time.Time][]string{}, "Snapshots superseded"
+	if keepsSnapshots(tables) {
+		what = "Changelogs committed"
+	}
 	for _, t := range tables {
-		if cutoff := t.Policy.Snapshots.OlderThan; !cutoff.IsZero() {
+		if cutoff := limitsOf(t).OlderThan; !cutoff.IsZero() {
 			names[cutoff] = append(names[cutoff], t.Name)
 		}
 	}
@@ -139,7 +167,7 @@ func printCutoffs(console *ui.Console, tables []expire.Table) {
 		if cutoff.After(time.Now()) {
 			age = "in the future"
 		}
-		console.Printf("Cutoff%s: %s (%s). Snapshots superseded before it expire by age.\n", whose, ui.Instant(cutoff), age)
+		console.Printf("Cutoff%s: %s (%s). %s before it expire by age.\n", whose, ui.Instant(cutoff), age, what)
 	}
 	if len(names) > 0 {
 		console.Printf("\n")
@@ -152,8 +180,12 @@ func printExpiry(console *ui.Console, r expire.Result) {
 		console.Printf("\n")
 	}
 	table := ui.Table{Header: []string{"TABLE", "STATUS", "THE REST ARE KEPT", "SNAPSHOTS", "FILES", "SIZE", "DELETED", "FAILED"}, TextColumns: 3}
+	expired := func(c expire.Counts) int64 { return c.ExpiredSnapshots }
+	if keepsSnapshots(r.Tables) {
+		table.Header[3], expired = "CHANGELOGS", func(c expire.Counts) int64 { return c.ExpiredChangelogs }
+	}
 	row := func(name string, status sweep.Status, hold string, c expire.Counts) {
-		table.Add(ui.Name(name), string(status), hold, ui.Count(c.ExpiredSnapshots),
+		table.Add(ui.Name(name), string(status), hold, ui.Count(expired(c)),
 			ui.Count(c.PlannedFiles), ui.Bytes(c.PlannedBytes), ui.Count(c.DeletedFiles), ui.Count(c.FailedFiles))
 	}
 	for _, t := range r.Tables {
@@ -165,18 +197,28 @@ func printExpiry(console *ui.Console, r expire.Result) {
 	console.Printf("%s\n", table.String())
 	printExpiryOutcome(console, r)
 	printAuditLog(console, r.AuditLog)
+	if r.Trash != "" && r.DeletedFiles > 0 {
+		console.Printf("The files are in the trash: %s\nTo bring them back, run: dredge undo %s\n", ui.Name(r.Trash), ui.Name(r.AuditLog))
+	}
 }
 
 func describeHold(t expire.Table) string {
 	switch t.HeldBy {
 	case retention.HeldByMinimum:
-		return fmt.Sprintf("as the newest %d", t.Policy.Snapshots.Min)
+		return fmt.Sprintf("as the newest %d", limitsOf(t).Min)
+	case retention.HeldAsNewest:
+		return "as the newest changelog"
 	case retention.HeldByAge:
-		return "as in use since " + ui.Instant(t.Policy.Snapshots.OlderThan)
+		if limitsOf(t).OlderThan.IsZero() {
+			return "as no age is given"
+		}
+		return "as in use since " + ui.Instant(limitsOf(t).OlderThan)
 	case retention.HeldByConsumer:
 		return "for consumer " + ui.Name(t.HoldingConsumer)
 	case retention.HeldByWriter:
 		return "for writer " + ui.Name(t.HoldingWriter.User)
+	case retention.HeldByTag:
+		return fmt.Sprintf("for the due tag %s (up to %s)", ui.Name(t.HoldingTag.Name), ui.Bytes(t.HeldBytes))
 	case retention.HeldByLimit:
 		return fmt.Sprintf("for now, by --max_deletes %d", t.Policy.MaxDeletes)
 	}
@@ -185,17 +227,22 @@ func describeHold(t expire.Table) string {
 
 // printExpiryAfterCompaction is silent if nothing was due.
 func printExpiryAfterCompaction(console *ui.Console, r expire.Result) {
-	if r.PlannedFiles+r.ExpiredSnapshots == 0 && r.Err() == nil && !slices.ContainsFunc(r.Tables, func(t expire.Table) bool { return t.HeldBy == retention.HeldByWriter }) {
+	if r.PlannedFiles+r.ExpiredSnapshots == 0 && r.Err() == nil && !slices.ContainsFunc(r.Tables, func(t expire.Table) bool {
+		return t.HeldBy == retention.HeldByWriter || t.HeldBy == retention.HeldByTag
+	}) {
+		return
+	}
+	if slices.ContainsFunc(r.Tables, func(t expire.Table) bool { return t.Policy.Keep == duties.KeepAll }) {
+		printFreedFiles(console, r)
 		return
 	}
 	printExpiryOutcome(console, r)
-	if slices.ContainsFunc(r.Tables, func(t expire.Table) bool { return t.HeldBy == retention.HeldByLimit }) {
+	if !keepsSnapshots(r.Tables) && slices.ContainsFunc(r.Tables, func(t expire.Table) bool { return t.HeldBy == retention.HeldByLimit }) {
 		console.Printf("More snapshots are due than snapshot.expire.limit allows at once; expire_snapshots --max_deletes takes them.\n")
 	}
 }
 
-// printExpiryOutcome prints each table's remarks, then one sentence for the run.
-func printExpiryOutcome(console *ui.Console, r expire.Result) {
+func printExpiryRemarks(console *ui.Console, r expire.Result) {
 	for _, t := range r.Tables {
 		for _, remark := range remarksOn(sweep.Report{Status: t.Status, Reason: t.Reason, Notes: t.Notes, Counts: sweep.Counts{SparedFiles: t.SparedFiles}}) {
 			console.Printf("%s: %s\n", ui.Name(t.Name), ui.Message(remark))
@@ -205,8 +252,15 @@ func printExpiryOutcome(console *ui.Console, r expire.Result) {
 		console.Printf("Could not delete: %s\n", ui.Message(failure))
 	}
 	printIfIncomplete(console, r.Incomplete)
+}
+
+// printExpiryOutcome prints each table's remarks, then one sentence for the run.
+func printExpiryOutcome(console *ui.Console, r expire.Result) {
+	printExpiryRemarks(console, r)
 	what := ui.Plural(r.ExpiredSnapshots, "snapshot")
-	if r.ExpiredChangelogs > 0 {
+	if keepsSnapshots(r.Tables) {
+		what = ui.Plural(r.ExpiredChangelogs, "changelog")
+	} else if r.ExpiredChangelogs > 0 {
 		what += ", " + ui.Plural(r.ExpiredChangelogs, "changelog")
 	}
 	if r.ExpiredConsumers > 0 {

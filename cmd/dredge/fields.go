@@ -18,6 +18,16 @@ var flagOfField = map[string]string{
 	"At.Snapshot": "--snapshot", "At.Tag": "--tag", "Partitions": "--partition", "Where": "--where",
 	"PartitionIdleTime": "--partition_idle_time", "Guard.Kind": "--commit_guard", "compact.Stream": "--streaming", "MetricsAddr": "--metrics_addr",
 
+	"Duties":     "--duties",
+	"TimeZone":   "--time_zone",
+	"ConsumerID": "--consumer_id", "IncludingConsumers": "--including_consumers", "ExcludingConsumers": "--excluding_consumers",
+
+	"Version": "--version", "AllowMissingFiles": "--allow_missing_files", "AllowAllMissing": "--allow_all_missing",
+
+	"TagName": "--tag_name", "TimeRetained": "--time_retained",
+
+	"ExpirationTime": "--expiration_time", "ExpireStrategy": "--expire_strategy", "MaxExpires": "--max_expires", "TimestampPattern": "--timestamp_pattern",
+
 	"Runner": "--runner", "AuditLog": "--audit_log",
 	"Cluster.JobName": "--job_name", "Cluster.TempLocation": "--temp_location", "Cluster.WorkerBinary": "--worker_binary",
 	"Cluster.Workers": "--num_workers", "Cluster.Experiments": "--experiments", "Cluster.RunnerOptions": "--runner_option",

@@ -20,11 +20,13 @@ import (
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
 	"github.com/lakedredge/dredge/io/catalog"
 	"github.com/lakedredge/dredge/io/fluss"
+	"github.com/lakedredge/dredge/model/action"
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/retention"
 	"github.com/lakedredge/dredge/pipelines/compact"
 	"github.com/lakedredge/dredge/pipelines/healthcheck"
 	"github.com/lakedredge/dredge/pipelines/orphans"
+	"github.com/lakedredge/dredge/pipelines/perform"
 	"github.com/lakedredge/dredge/runners"
 )
 
@@ -96,8 +98,8 @@ func TestLibraryMessagesNameNoFlag(t *testing.T) {
 	// The values of exported constants are part of the API.
 	promised := []string{compaction.LeftTooFew, compaction.LeftBusy}
 	for _, l := range libraryLiterals(t) {
-		// These two files make and read command lines.
-		argument := !strings.Contains(l.text, " ") && (strings.Contains(l.at, "healthcheck/advice.go") || strings.Contains(l.at, "runners/worker.go"))
+		// These files make and read command lines.
+		argument := !strings.Contains(l.text, " ") && (strings.Contains(l.at, "wayback/plan.go") || strings.Contains(l.at, "healthcheck/advice.go") || strings.Contains(l.at, "runners/worker.go"))
 		if flag.MatchString(l.text) && !argument && !slices.ContainsFunc(slices.Concat(notOurs, promised), func(s string) bool { return strings.Contains(l.text, s) }) {
 			t.Errorf("%s names a flag; name the field, with package field: %s", l.at, l.text)
 		}
@@ -132,8 +134,13 @@ func TestFieldsInMessagesExistAndHaveFlags(t *testing.T) {
 
 func isConfigField(name string) bool {
 	configs := []any{
+		action.RollbackTo{}, action.RemoveUnexistingFiles{},
 		catalog.Selection{}, fluss.Selection{}, compaction.Selection{}, retention.Overrides{},
 		orphans.Config{}, compact.StreamConfig{}, healthcheck.Config{}, runners.Options{},
+		perform.Config{}, action.ResetConsumer{}, action.ClearConsumers{},
+		action.CreateTag{},
+
+		action.ExpirePartitions{},
 	}
 	// Streaming is chosen by calling a function.
 	return name == "compact.Stream" || slices.ContainsFunc(configs, func(config any) bool {

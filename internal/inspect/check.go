@@ -105,8 +105,10 @@ func check(ctx context.Context, req Request, report *health.Report) error {
 	report.Problems = slices.CompactFunc(slices.SortedStableFunc(slices.Values(s.problems), func(a, b health.Problem) int {
 		return cmp.Or(cmp.Compare(a.Path, b.Path), doubt[a.Fault]-doubt[b.Fault])
 	}), func(a, b health.Problem) bool { return a.Path == b.Path })
-	report.Status = health.StatusOf(report.Problems)
-	return nil
+	if report.Status = health.StatusOf(report.Problems); report.Status == health.Damaged && req.At.IsZero() {
+		report.WayBack, err = c.findWayBack(ctx, req.Run, visits)
+	}
+	return err
 }
 
 // allVisits returns the visits of all roots.
@@ -118,7 +120,9 @@ func (c *checker) allVisits(ctx context.Context, now time.Time) ([]*visit, error
 	if err != nil {
 		c.note("expiry would refuse the table: %v", err)
 	}
-	c.report.Gains.DueSnapshots, c.report.Gains.DueChangelogs = int64(len(plan.Snapshots)), int64(len(plan.Changelogs))
+	if !c.icebergUnknown {
+		c.report.Gains.DueSnapshots, c.report.Gains.DueChangelogs = int64(len(plan.Snapshots)), int64(len(plan.Changelogs))
+	}
 	for _, b := range c.branches {
 		past := slices.Concat(b.changelogs, b.snapshots)
 		for _, consumer := range b.consumers {

@@ -24,11 +24,14 @@ type checker struct {
 	shareOf map[health.Share]*health.Share
 
 	lookups lookups
+	// faults has the outcome of each needed file that has one, by its faultKey.
+	faults map[uint64]*outcome
 	// flushLookups runs the waiting lookups other than those of metadata, and keeps any failure in err.
 	flushLookups func()
 	err          error
 
 	listedDamaged, listedUnreachable int
+	listedIndex                      bool
 	lastPartition                    string
 	notedSpelling                    bool
 }
@@ -36,7 +39,7 @@ type checker struct {
 func newChecker(ctx context.Context, s *subject, report *health.Report, listFiles bool) *checker {
 	c := &checker{
 		subject: s, report: report, listFiles: listFiles, finder: newFinder(ctx, s.table, s.schemas()),
-		shareOf: map[health.Share]*health.Share{}, lookups: lookups{byPath: map[string]*lookup{}, seen: map[uint64]struct{}{}},
+		faults: map[uint64]*outcome{}, shareOf: map[health.Share]*health.Share{}, lookups: lookups{byPath: map[string]*lookup{}, seen: map[uint64]struct{}{}},
 	}
 	c.flushLookups = func() {
 		if c.err == nil {
@@ -97,7 +100,7 @@ func (c *checker) needs(t trail, f file) bool {
 	}
 	if found != nil && !found.counted && f.kind != "schema" {
 		found.counted = true
-		c.countFile(t.visit, found.size)
+		c.countFile(t.visit, path, found.size)
 	}
 	matches := found != nil && !found.link && f.fits(found.size)
 	if matches && !f.isFileIndex() || t.optional {
@@ -123,8 +126,10 @@ func (c *checker) checkSpelling(f file, path string) {
 	}
 }
 
-func (c *checker) countFile(v *visit, size int64) {
-	if c.share(v.share).Count(size); v.due {
+func (c *checker) countFile(v *visit, path string, size int64) {
+	if v.due && c.iceberg.HasPath(path) {
+		c.share(health.Share{Holder: health.HeldByIceberg}).Count(size)
+	} else if c.share(v.share).Count(size); v.due && !c.icebergUnknown {
 		c.report.Gains.Expiry.Count(size)
 	}
 }
@@ -145,7 +150,7 @@ func (c *checker) lacksChanges(t trail, path string) {
 		c.note("no stream can start at %s: it is a copy of a tag, and its changelog has expired", t.Root)
 		return
 	}
-	l := c.lookups.add(t, metadata(path, "changelog manifest list", 0))
+	l := c.lookups.add(t, metadata(path, kindChangelogList, 0))
 	l.listed, l.outcome = true, outcome{
 		path: path, fault: health.Unreachable,
 		detail: "it is gone, so no stream can start here; that is a loss unless an expiry has begun on it, or it came from a tag by a rollback",
@@ -154,8 +159,8 @@ func (c *checker) lacksChanges(t trail, path string) {
 
 // finishShares adds the files that no root needs, and completes the report's shares.
 func (c *checker) finishShares(namesUnknownFiles bool) {
-	incomplete := namesUnknownFiles || slices.ContainsFunc(c.problems, func(p health.Problem) bool {
-		return slices.Contains([]string{"schema", "snapshot", "tag", "changelog", "manifest list", "changelog manifest list", "manifest", "index manifest"}, p.Kind)
+	incomplete := namesUnknownFiles || c.icebergUnknown || slices.ContainsFunc(c.problems, func(p health.Problem) bool {
+		return slices.Contains([]string{"schema", "snapshot", "tag", "changelog", "manifest list", kindChangelogList, "manifest", "index manifest"}, p.Kind)
 	})
 	if namesUnknownFiles {
 		c.note("its metadata has a field that this dredge does not know, and that seems to name a file; such files were not checked")
@@ -169,6 +174,8 @@ func (c *checker) finishShares(namesUnknownFiles bool) {
 		switch {
 		case f.counted:
 			continue
+		case holder != health.Bookkeeping && c.iceberg.HasName(f.name):
+			holder = health.HeldByIceberg
 		case unreferenced && incomplete:
 			holder = health.Undecided
 		case f.mentioned && holder != health.Bookkeeping:

@@ -75,7 +75,7 @@ func (c *checker) runLookups(ctx context.Context, batch []*lookup) error {
 	stays := map[*root]bool{}
 	for _, l := range batch {
 		if !l.listed && l.outcome.size > 0 && l.readErr == nil && c.firstCount(l) {
-			c.countFile(l.visit, l.outcome.size)
+			c.countFile(l.visit, l.outcome.path, l.outcome.size)
 		}
 		if l.fault == "" {
 			continue
@@ -107,17 +107,21 @@ func (c *checker) firstCount(l *lookup) bool {
 }
 
 func (c *checker) reportFault(l *lookup) {
+	c.keepFault(l)
 	if l.file.path == "" {
 		// The two are counted apart, so that unreachable files cannot crowd out damage.
 		listed := &c.listedDamaged
 		if l.fault == health.Unreachable {
 			listed = &c.listedUnreachable
 		}
-		if *listed == health.MaxListedFiles {
+		// Nor can data files hide that an index file is at fault, which no rollback may pass over.
+		firstIndex := l.kind == kindIndex && !c.listedIndex
+		if *listed >= health.MaxListedFiles && !firstIndex {
 			c.report.UnlistedProblems++
 			return
 		}
 		*listed++
+		c.listedIndex = c.listedIndex || firstIndex
 	}
 	c.problems = append(c.problems, health.Problem{Fault: l.fault, Path: l.outcome.path, Kind: l.kind, Detail: l.detail, NeededBy: l.Root})
 }

@@ -85,7 +85,8 @@ type Problem struct {
 }
 
 // MaxListedFiles is how many damaged data, changelog, index and sidecar files a
-// report names, and also how many unreachable ones. Metadata is always named.
+// report names, and also how many unreachable ones. Metadata is always named, and so is
+// the first index file.
 const MaxListedFiles = 20_000
 
 // Holder is a reason why bytes are stored. A file counts for the first that applies.
@@ -101,6 +102,8 @@ const (
 	HeldByConsumer Holder = "consumer"
 	OlderSnapshots Holder = "older_snapshots"
 	Changelogs     Holder = "changelogs"
+	// HeldByIceberg files are named by Iceberg metadata, and by no history that will stay.
+	HeldByIceberg Holder = "iceberg"
 	// Superseded files are live nowhere, but a manifest in use still names them.
 	Superseded Holder = "superseded"
 	// Orphans are what orphan removal takes by default.
@@ -118,7 +121,7 @@ const (
 // Holders returns all of them, in the order in which a report has them.
 func Holders() []Holder {
 	return []Holder{
-		NewestSnapshot, OlderSnapshots, Changelogs, HeldByTag, HeldByBranch, HeldByConsumer,
+		NewestSnapshot, OlderSnapshots, Changelogs, HeldByTag, HeldByBranch, HeldByConsumer, HeldByIceberg,
 		Superseded, Orphans, RecentOrphans, Undecided, ManagedBlobs, Unrecognized, Bookkeeping,
 	}
 }
@@ -203,6 +206,8 @@ type Report struct {
 	// UnlistedProblems counts the faulty data, changelog, index and sidecar files that
 	// are past [MaxListedFiles].
 	UnlistedProblems int64 `json:"unlisted_problems,omitempty"`
+	// WayBack is set for a damaged table, unless one snapshot was chosen.
+	WayBack *WayBack `json:"way_back,omitempty"`
 	// Shares add up to Stored, which includes external files in use. A check of one
 	// chosen snapshot has neither, and no gains but compaction's.
 	Shares []Share  `json:"shares,omitempty"`

@@ -1,6 +1,7 @@
 package retention
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -31,6 +32,10 @@ type History struct {
 	// Snapshot gives one of Snapshots, or nil if it has vanished. Without it, nothing
 	// is kept for streaming writers.
 	Snapshot func(id int64) *paimon.Snapshot
+	// TagNames lists the branch's tags, and Tag gives one, or nil if it has vanished.
+	// Without them and Snapshot, nothing is kept for automatic tags.
+	TagNames func() []string
+	Tag      func(name string) *paimon.Snapshot
 }
 
 // Hold says what keeps the oldest retained snapshot.
@@ -43,6 +48,10 @@ const (
 	HeldByConsumer Hold = "consumer"
 	// HeldByWriter means that it is the last of a streaming writer.
 	HeldByWriter Hold = "writer"
+	// HeldByTag means that an automatic tag is due on it.
+	HeldByTag Hold = "automatic_tag"
+	// HeldAsNewest means that it is the newest long-lived changelog, which Paimon keeps too.
+	HeldAsNewest Hold = "newest_changelog"
 	// HeldByLimit means that another run may expire more.
 	HeldByLimit Hold = "max_deletes"
 )
@@ -54,7 +63,8 @@ type Plan struct {
 	// Demoted are the last of Snapshots, which live on as changelogs.
 	Demoted   []int64
 	Consumers []Consumer
-	// Hold is empty if the branch has no snapshot.
+	// Hold is empty if the branch has no snapshot. With [Keep.Snapshots] it is about the
+	// oldest retained changelog, if there is one and they expire.
 	Hold Hold
 	// HoldingConsumer is set with HeldByConsumer.
 	HoldingConsumer string
@@ -62,17 +72,25 @@ type Plan struct {
 	HoldingWriter Writer
 	// OverriddenWriters lose their last snapshot to [Policy.MaxOverridesWriters].
 	OverriddenWriters []Writer
+	// HoldingTag is set with HeldByTag.
+	HoldingTag DueTag
+	// OverriddenTag is the first that loses its snapshot to [AutomaticTags.MaxOverrides].
+	OverriddenTag DueTag
+	// DeletedTags are those whose files go, unless another root needs them. No policy decides that.
+	DeletedTags []string
 }
 
 // Empty reports whether nothing expires.
-func (p Plan) Empty() bool { return len(p.Snapshots)+len(p.Changelogs)+len(p.Consumers) == 0 }
+func (p Plan) Empty() bool {
+	return len(p.Snapshots)+len(p.Changelogs)+len(p.Consumers)+len(p.DeletedTags) == 0
+}
 
 // Decide returns what expires from h.
 func (p Policy) Decide(h History) Plan {
 	var plan Plan
 	slowest := Consumer{Next: math.MaxInt64}
 	for _, c := range h.Consumers {
-		if sweep.KnownTime(c.Modified) && c.Modified.Before(p.ConsumersIdleSince) {
+		if !p.Keep.Consumers && sweep.KnownTime(c.Modified) && c.Modified.Before(p.ConsumersIdleSince) {
 			plan.Consumers = append(plan.Consumers, c)
 		} else if c.Next < slowest.Next {
 			slowest = c
@@ -82,24 +100,28 @@ func (p Policy) Decide(h History) Plan {
 		return plan
 	}
 	newest := h.Snapshots[len(h.Snapshots)-1]
-	p.takeSnapshots(&plan, h, slowest.Next)
-	if plan.Hold == HeldByConsumer {
-		plan.HoldingConsumer = slowest.ID
+	if !p.Keep.Snapshots {
+		p.takeSnapshots(&plan, h, slowest.Next)
 	}
 	if p.Changelogs != nil {
-		// The newest changelog always stays, as in Paimon.
 		all := slices.Compact(slices.Sorted(slices.Values(slices.Concat(h.Changelogs, plan.Snapshots))))
-		end := p.changelogEnd(h, all, newest, slowest.Next)
+		end, hold := p.changelogEnd(h, all, newest, slowest.Next)
+		if p.Keep.Snapshots {
+			plan.Hold = hold
+		}
 		kept, _ := slices.BinarySearch(h.Changelogs, end)
 		dropped, _ := slices.BinarySearch(plan.Snapshots, end)
 		plan.Changelogs, plan.Demoted = h.Changelogs[:kept], plan.Snapshots[dropped:]
+	}
+	if plan.Hold == HeldByConsumer {
+		plan.HoldingConsumer = slowest.ID
 	}
 	return plan
 }
 
 // takeSnapshots adds the oldest snapshots to a plan, up to the first that is held.
 func (p Policy) takeSnapshots(plan *Plan, h History, consumerNext int64) {
-	writers := p.writersOf(h)
+	writers, tags := p.writersOf(h), tagScan{tags: p.AutomaticTags, history: h}
 	for i, id := range h.Snapshots {
 		if plan.Hold = p.holdOn(h, i, consumerNext); plan.Hold != "" {
 			return
@@ -108,6 +130,12 @@ func (p Policy) takeSnapshots(plan *Plan, h History, consumerNext int64) {
 			plan.OverriddenWriters = append(plan.OverriddenWriters, w)
 		} else if needed {
 			plan.Hold, plan.HoldingWriter = HeldByWriter, w
+			return
+		}
+		if tag, due := tags.dueOn(i); due && p.maxOverridesTag(h, i) {
+			plan.OverriddenTag = cmp.Or(plan.OverriddenTag, tag)
+		} else if due {
+			plan.Hold, plan.HoldingTag = HeldByTag, tag
 			return
 		}
 		plan.Snapshots = append(plan.Snapshots, id)
@@ -131,15 +159,28 @@ func (p Policy) holdOn(h History, i int, consumerNext int64) Hold {
 	return ""
 }
 
-// changelogEnd returns the first of ids that stays a changelog.
-func (p Policy) changelogEnd(h History, ids []int64, newest, consumerNext int64) int64 {
+// changelogEnd returns the first of ids that stays a changelog, and what keeps it.
+func (p Policy) changelogEnd(h History, ids []int64, newest, consumerNext int64) (int64, Hold) {
+	if p.Keep.Changelogs {
+		return 0, ""
+	} else if p.DeleteAllChangelogs {
+		return math.MaxInt64, ""
+	}
 	for i, id := range ids {
-		if i == len(ids)-1 || !p.MayDrop(id, newest, consumerNext) || id-ids[0] >= p.MaxDeletes ||
-			newest-id < p.Changelogs.Max && !older(h.CommitTime(id), p.Changelogs.OlderThan) {
-			return id
+		switch {
+		case newest-id < p.Changelogs.Min:
+			return id, HeldByMinimum
+		case i == len(ids)-1:
+			return id, HeldAsNewest
+		case id >= consumerNext:
+			return id, HeldByConsumer
+		case newest-id < p.Changelogs.Max && !older(h.CommitTime(id), p.Changelogs.OlderThan):
+			return id, HeldByAge
+		case id-ids[0] >= p.MaxDeletes:
+			return id, HeldByLimit
 		}
 	}
-	return 0
+	return 0, ""
 }
 
 func older(t, cutoff time.Time) bool { return !t.IsZero() && t.UnixMilli() < cutoff.UnixMilli() }
@@ -153,5 +194,5 @@ func (p Policy) MayExpire(id, newest, consumerNext int64) bool {
 
 // MayDrop is [Policy.MayExpire] for a commit's changelog.
 func (p Policy) MayDrop(id, newest, consumerNext int64) bool {
-	return id < consumerNext && (p.Changelogs == nil || newest-id >= p.Changelogs.Min)
+	return p.DeleteAllChangelogs || id < consumerNext && (p.Changelogs == nil || newest-id >= p.Changelogs.Min)
 }

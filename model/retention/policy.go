@@ -1,6 +1,7 @@
 // Package retention decides which snapshots, long-lived changelogs and consumers
 // of a branch are due to expire. Its options and defaults are Paimon's. It also
-// decides what stays for a streaming writer that may be restored.
+// decides what stays for a streaming writer that may be restored, and for an automatic
+// tag that has yet to be created.
 package retention
 
 import (
@@ -14,6 +15,8 @@ import (
 	"time"
 
 	"github.com/lakedredge/dredge/internal/field"
+	"github.com/lakedredge/dredge/internal/tagging"
+	"github.com/lakedredge/dredge/model/action"
 	"github.com/lakedredge/dredge/model/paimon"
 )
 
@@ -36,7 +39,7 @@ const (
 
 // Uses reports whether a table option bears on retention.
 func Uses(option string) bool {
-	return slices.Contains([]string{
+	return tagging.Uses(option) || slices.Contains([]string{
 		keySnapshotMin, keySnapshotMax, keySnapshotTime, keyLimit, keyChangelogMin, keyChangelogMax, keyChangelogTime,
 		keyConsumerTime, keyChangelogOnly, keyCleanDirs, keyCleanDirsOld,
 	}, option)
@@ -63,11 +66,45 @@ func (l Limits) widenedTo(other Limits) Limits {
 	return Limits{Min: max(l.Min, other.Min), Max: max(l.Max, other.Max), OlderThan: l.OlderThan}
 }
 
+// Keep names the kinds of history that an expiry leaves as they are, however old.
+type Keep struct {
+	Snapshots bool `json:"snapshots,omitempty"`
+	// Changelogs are the long-lived ones. A snapshot that expires still becomes one.
+	Changelogs bool `json:"changelogs,omitempty"`
+	// Consumers that are idle then hold their snapshots like any others.
+	Consumers bool `json:"consumers,omitempty"`
+}
+
+// ChangelogOverrides are the flags of Paimon's expire_changelogs. As there, if any is
+// set, none of the table's own limits applies: by default any count and any age is kept.
+type ChangelogOverrides struct {
+	// RetainMin and RetainMax count back from the newest snapshot.
+	RetainMin, RetainMax int
+	OlderThan            time.Time
+	// DeleteAll takes every changelog, whatever the other fields and the consumers say.
+	DeleteAll bool
+}
+
+func (o ChangelogOverrides) validate(keep Keep) error {
+	switch {
+	case o == ChangelogOverrides{}:
+	case !keep.Snapshots || keep.Changelogs:
+		return errors.New("limits for changelogs alone need an expiry that keeps snapshots, and takes changelogs")
+	case o.RetainMin < 0 || o.RetainMax < 0:
+		return errors.New("a count of changelogs cannot be negative")
+	case o.RetainMax > 0 && o.RetainMax < o.RetainMin:
+		return fmt.Errorf("at most %d changelogs are to be retained, but at least %d", o.RetainMax, o.RetainMin)
+	}
+	return nil
+}
+
 // Policy is a branch's retention, resolved at one instant.
 type Policy struct {
 	Snapshots Limits `json:"snapshots"`
 	// Changelogs is nil unless changelogs outlive their snapshots.
 	Changelogs *Limits `json:"changelogs,omitempty"`
+	// DeleteAllChangelogs takes every one, the newest too, whatever Changelogs and the consumers say.
+	DeleteAllChangelogs bool `json:"delete_all_changelogs,omitempty"`
 	// MaxDeletes bounds the snapshots that one run expires, and likewise the changelogs.
 	MaxDeletes int64 `json:"max_deletes"`
 	// ConsumersIdleSince, if set, expires the consumers last written before it.
@@ -80,8 +117,11 @@ type Policy struct {
 	WritersSince time.Time `json:"writers_since,omitzero"`
 	// MaxOverridesWriters lets Snapshots.Max take such a snapshot all the same.
 	MaxOverridesWriters bool `json:"retain_max_overrides_writers,omitempty"`
+	// AutomaticTags is nil unless the table has them.
+	AutomaticTags *AutomaticTags `json:"automatic_tags,omitempty"`
 	// CleanEmptyDirectories removes the data folders that expiry empties.
 	CleanEmptyDirectories bool `json:"clean_empty_directories,omitempty"`
+	Keep                  Keep `json:"keep,omitzero"`
 }
 
 // Overrides replace a table's own settings for one run. A zero field replaces nothing.
@@ -95,6 +135,14 @@ type Overrides struct {
 	// being pushed out by dredge's own commits. Zero means [DefaultWriterTimeRetained],
 	// and a negative value not at all. RetainMax overrides it; the table option does not.
 	WriterTimeRetained time.Duration
+	// TimeZone is that of the table's writers, in which its automatic tags fall due: see
+	// [action.LoadZone]. If it is empty, Resolve takes the zone for unknown. RetainMax
+	// overrides the hold for a due tag; the table option does not.
+	TimeZone string
+	// Keep leaves some kinds of history out of the expiry.
+	Keep Keep
+	// Changelogs needs Keep.Snapshots.
+	Changelogs ChangelogOverrides
 }
 
 var (
@@ -116,7 +164,8 @@ func (o Overrides) Validate() error {
 	}
 	// With a table that sets the lowest minimum, any fault is that of the overrides.
 	_, err := Resolve(paimon.Options{keySnapshotMin: "1"}, o, time.Time{})
-	return err
+	_, zoneErr := action.LoadZone(o.TimeZone)
+	return cmp.Or(err, zoneErr)
 }
 
 // Resolve reads a table's policy as of now.
@@ -135,6 +184,7 @@ func Resolve(table paimon.Options, overrides Overrides, now time.Time) (Policy, 
 		MaxDeletes:            cmp.Or(int64(overrides.MaxDeletes), r.count(keyLimit, 50)),
 		ConsumersIdleSince:    r.cutoff(keyConsumerTime, time.Time{}),
 		CleanEmptyDirectories: r.flag(keyCleanDirs, r.flag(keyCleanDirsOld, false)),
+		Keep:                  overrides.Keep,
 	}
 	if retained := cmp.Or(overrides.WriterTimeRetained, DefaultWriterTimeRetained); retained > 0 {
 		p.WritersSince, p.MaxOverridesWriters = now.Add(-retained), overrides.RetainMax > 0
@@ -153,7 +203,13 @@ func Resolve(table paimon.Options, overrides Overrides, now time.Time) (Policy, 
 	if r.err == nil && p.Snapshots.Max < p.Snapshots.Min {
 		r.err = field.Errorf("at most %d snapshots are to be retained, but at least %d; lower {RetainMin} (%s) as well", p.Snapshots.Max, p.Snapshots.Min, keySnapshotMin)
 	}
-	return p, r.err
+	var tagsErr error
+	p.AutomaticTags, tagsErr = resolveTags(r.options, overrides)
+	if o := overrides.Changelogs; o != (ChangelogOverrides{}) {
+		p.Changelogs = &Limits{Min: int64(max(o.RetainMin, 1)), Max: int64(cmp.Or(o.RetainMax, Unlimited)), OlderThan: o.OlderThan}
+		p.MaxDeletes, p.DeleteAllChangelogs = int64(cmp.Or(overrides.MaxDeletes, Unlimited)), o.DeleteAll
+	}
+	return p, cmp.Or(r.err, tagsErr, overrides.Changelogs.validate(overrides.Keep))
 }
 
 // reader keeps the first fault among the options that it reads.

@@ -54,7 +54,10 @@ const (
 	NoteSilentWriter     = "silent_writer"
 	NoteStoppedWriter    = "stopped_writer"
 	NoteWriterOverridden = "writer_overridden"
+	NoteDueTag           = "due_tag"
+	NoteTagOverridden    = "tag_overridden"
 	NoteOutsideTable     = "outside_table"
+	NoteIceberg          = "iceberg"
 	NoteOmitted          = "notes_omitted"
 )
 

@@ -18,10 +18,12 @@ import (
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
+	"github.com/lakedredge/dredge/internal/duties"
 	"github.com/lakedredge/dredge/internal/isolate"
+	"github.com/lakedredge/dredge/internal/localzone"
 	"github.com/lakedredge/dredge/io/catalog"
 	"github.com/lakedredge/dredge/io/commit"
-	"github.com/lakedredge/dredge/io/store"
+	"github.com/lakedredge/dredge/model/action"
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/paimon"
 	"github.com/lakedredge/dredge/model/retention"
@@ -29,6 +31,7 @@ import (
 	"github.com/lakedredge/dredge/runners"
 	"github.com/lakedredge/dredge/transforms"
 	"github.com/lakedredge/dredge/transforms/committing"
+	"github.com/lakedredge/dredge/transforms/performing"
 	"github.com/lakedredge/dredge/transforms/planning"
 	"github.com/lakedredge/dredge/transforms/rewriting"
 )
@@ -41,14 +44,14 @@ const Job = "compact"
 type Config struct {
 	Tables catalog.Selection
 	// TableOptions replace each table's own for this run. Those that are not
-	// [compaction.Overridable] and do not bear on expiry have no effect: see
+	// [compaction.Overridable] and do not bear on the duties have no effect: see
 	// [Config.UnusedOptions].
 	TableOptions map[string]string
 
 	// Partitions picks partitions by value.
 	Partitions compaction.Selection
 	// PartitionIdleTime, if set, leaves alone the partitions written more
-	// recently. It assumes that the writers are in this process's time zone.
+	// recently, by the clocks of TimeZone.
 	PartitionIdleTime time.Duration
 	// CommitFiles bounds the input files of one commit. Zero means
 	// [planning.DefaultPartFiles].
@@ -59,8 +62,16 @@ type Config struct {
 	Guard commit.Guard
 	// DryRun makes and reports the plan, and changes nothing.
 	DryRun bool
-	// KeepSnapshots turns off the expiry that otherwise follows the commits, by
-	// each table's own retention.
+	// Duties are what follows the commits, by each table's own options and in this order
+	// however they are given: "automatic_tags", "tag_expiry", "partition_expiry",
+	// "consumer_expiry", "snapshot_expiry" and "changelog_expiry"; or "all". By default
+	// they are the last three, and each of the others gets a warning where it is due. A
+	// table that is skipped, or found damaged, gets none.
+	Duties []string
+	// TimeZone is that of the tables' writers, in which tags and partitions fall due: see
+	// [action.LoadZone]. By default it is this process's.
+	TimeZone string
+	// KeepSnapshots turns off the last three duties, which are one expiry.
 	KeepSnapshots bool
 	// WriterTimeRetained is as in [retention.Overrides]: by default, a week.
 	WriterTimeRetained time.Duration
@@ -78,6 +89,9 @@ func (c Config) Validate() error {
 	if err := c.Runner.CheckPaths(c.Tables.Path, c.Tables.Warehouse); err != nil {
 		return err
 	}
+	if err := c.validateDuties(); err != nil {
+		return err
+	}
 	if c.PartitionIdleTime < 0 {
 		return fmt.Errorf("the partition idle time %v is negative", c.PartitionIdleTime)
 	}
@@ -87,7 +101,7 @@ func (c Config) Validate() error {
 // UnusedOptions returns the keys of TableOptions that have no effect, in order.
 func (c Config) UnusedOptions() []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(c.TableOptions)), func(key string) bool {
-		return compaction.Overridable(key) || retention.Uses(key) && !c.KeepSnapshots
+		return compaction.Overridable(key) || retention.Uses(key) && c.keep() != duties.KeepAll || performing.Uses(key) && len(c.dutyParams().Actions) > 0
 	})
 }
 
@@ -98,10 +112,14 @@ func (c Config) overrides() paimon.Options {
 	return options
 }
 
+// zone names the writers' zone for workers, whose own may differ from this process's.
+func (c Config) zone() string { return cmp.Or(c.TimeZone, localzone.Name()) }
+
 func (c Config) planParams() planning.Params {
-	params := planning.Params{Selection: c.Partitions, PartFiles: c.CommitFiles}
-	if c.PartitionIdleTime > 0 {
-		params.IdleSince = time.Now().Add(-c.PartitionIdleTime)
+	params := planning.Params{Selection: c.Partitions, PartFiles: c.CommitFiles, TimeZone: c.zone()}
+	// Validate reports a zone that cannot be loaded.
+	if zone, err := action.LoadZone(c.TimeZone); err == nil && c.PartitionIdleTime > 0 {
+		params.IdleSince = time.Now().Add(-c.PartitionIdleTime).In(zone)
 	}
 	return params
 }
@@ -123,15 +141,6 @@ func (c Config) tasksAtOnce() (int, error) {
 
 const maxTasksAtOnce = 1 << 20
 
-// resolveGuard takes up the catalog's way to publish, and refuses a guard that is not enough.
-func (c *Config) resolveGuard() (err error) {
-	root, _ := store.Canonical(c.Tables.Path + c.Tables.Warehouse)
-	if c.Guard, err = c.Guard.WithCatalog(c.Tables.Options(), root); err != nil {
-		return err
-	}
-	return c.Guard.Allows(root)
-}
-
 // Run compacts the configured tables. Tables that were skipped and tasks that
 // failed are in the result and are no error: see [Result.Err]. It is an error if
 // the one table that was named cannot be compacted. After an interrupt or a
@@ -143,7 +152,7 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	}
 	defer launch.Begin(&config.Runner)()
 	result = Result{Run: config.Runner.ID, DryRun: config.DryRun}
-	if err := config.resolveGuard(); err != nil && config.DryRun {
+	if config.Guard, err = launch.Guard(config.Guard, config.Tables); err != nil && config.DryRun {
 		result.WouldRefuse = err.Error()
 	} else if err != nil {
 		return result, err
@@ -171,7 +180,7 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 		result.AuditLog = run.Env.Journal
 	}
 	p, s := beam.NewPipelineWithRoot()
-	if err := build(s, run.Env, tables, config); err != nil {
+	if err := build(s, run.Env, tables, choice.Tables, config); err != nil {
 		return result, err
 	}
 	isolate.Begin(result.Run, !config.Runner.OnCluster() && len(tables) > 1)
@@ -180,7 +189,7 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	err = errors.Join(err, result.read(context.WithoutCancel(ctx), run, tables, skipped, config.TableOptions["branch"], ranToEnd))
 	result.warnOfUnmatched()
 	if err == nil {
-		err = result.expire(ctx, run, config)
+		err = result.performDuties(ctx, run, choice.Tables, config)
 	}
 	if err == nil && config.Tables.NamesOneTable() && result.Tables[0].Reason != "" {
 		err = fmt.Errorf("table %q cannot be compacted: %s", result.Tables[0].Name, result.Tables[0].Reason)
@@ -188,7 +197,7 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	return result, err
 }
 
-func build(s beam.Scope, env transforms.Env, tables []compaction.Table, config Config) error {
+func build(s beam.Scope, env transforms.Env, tables []compaction.Table, found []catalog.Table, config Config) error {
 	tasks, err := config.tasksAtOnce()
 	if err != nil {
 		return err
@@ -200,13 +209,13 @@ func build(s beam.Scope, env transforms.Env, tables []compaction.Table, config C
 	if err != nil || config.DryRun {
 		return err
 	}
-	rewritten, err := rewriting.Rewrite(s, env, planned, rewriting.Params{Tasks: tasks})
+	rewritten, err := rewriting.Rewrite(s, env, planned, rewriting.Params{Tasks: tasks, TimeZone: config.zone()})
 	if err != nil {
 		return err
 	}
 	outcomes, err := committing.Commit(s, env, rewritten, committing.Params{Guard: config.Guard})
-	if err == nil && config.Runner.Detaches() && !config.KeepSnapshots {
-		addFinalExpiry(s, env, outcomes, config.expiry())
+	if err == nil && config.Runner.Detaches() && config.hasDuties() {
+		addFinalExpiry(s, env, outcomes, found, config)
 	}
 	return err
 }

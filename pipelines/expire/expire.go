@@ -1,8 +1,8 @@
 // Package expire removes the old snapshots of Paimon tables, and the files that
 // only they need.
 //
-// It retains the snapshots that Paimon does, and a streaming writer's last one if
-// only dredge's commits would expire it. It spares whatever any branch, tag,
+// It retains the snapshots that Paimon does, a streaming writer's last one if only
+// dredge's commits would expire it, and one on which an automatic tag is due. It spares whatever any branch, tag,
 // changelog or consumer still needs. Writers may keep committing. A run may be
 // stopped at any point, and the next one finishes its work.
 package expire
@@ -18,10 +18,12 @@ import (
 
 	"github.com/lakedredge/dredge/io/audit"
 	"github.com/lakedredge/dredge/io/catalog"
+	"github.com/lakedredge/dredge/model/action"
 	"github.com/lakedredge/dredge/model/paimon"
 	"github.com/lakedredge/dredge/model/retention"
 	"github.com/lakedredge/dredge/model/sweep"
 	"github.com/lakedredge/dredge/pipelines/internal/launch"
+	"github.com/lakedredge/dredge/pipelines/internal/safeguard"
 	"github.com/lakedredge/dredge/runners"
 	"github.com/lakedredge/dredge/transforms"
 	"github.com/lakedredge/dredge/transforms/antijoin"
@@ -32,22 +34,30 @@ import (
 )
 
 // Job is this job's name in audit logs.
-const Job = "expire_snapshots"
+const Job = safeguard.ExpireJob
 
 // Params say what expires. The zero value applies each table's own retention to
 // its main branch.
 type Params struct {
 	// Branch is the one whose history expires. What any branch needs is kept.
 	Branch string
-	// Retention replaces the tables' own settings.
+	// Retention replaces the tables' own settings. Its Keep chooses among snapshots,
+	// changelogs and consumers.
 	Retention retention.Overrides
 	// DryRun makes and reports the plan, and changes nothing.
 	DryRun bool
 	// PendingCommits counts, by a table's path, the commits that a real run would
 	// have made first. Only a dry run heeds it.
 	PendingCommits map[string]int
+	// DeletedTags has, by a table's path, the edits that deleted tags of the branch: a
+	// report's Edits will do, since other kinds are passed over. The files that only those
+	// tags needed go too. A dry run takes the edits for made, also those that create tags.
+	DeletedTags map[string][]action.Edit
 	// MaxFiles bounds Result.Files. Zero means no bound.
 	MaxFiles int
+
+	// cleaner is the trash, in a run that has one.
+	cleaner deletion.CleanerRef
 }
 
 // Uses reports whether a table option has an effect in Params.Retention.
@@ -62,12 +72,21 @@ func (p Params) UnusedOptions() []string {
 type Config struct {
 	Tables catalog.Selection
 	Params
-	Runner runners.Options
+	// Trash is a folder, on any store, that the files are moved to, so that package undo
+	// can bring the snapshots back. By default it also takes the audit log.
+	Trash string
+	// BeforeDeleting, if set, is told whether a real run can be undone.
+	BeforeDeleting func(audit.Undo)
+	Runner         runners.Options
+}
+
+func (c Config) safeguards() safeguard.Settings {
+	return safeguard.Settings{Expiry: true, OlderThan: c.Retention.OlderThan, DryRun: c.DryRun, Trash: c.Trash, BeforeDeleting: c.BeforeDeleting, Runner: c.Runner}
 }
 
 // Validate returns the first fault that shows without any connection, or nil.
 func (c Config) Validate() error {
-	return cmp.Or(c.Tables.Validate(), c.Runner.Validate(), c.Runner.CheckPaths(c.Tables.Path, c.Tables.Warehouse), c.Retention.Validate())
+	return cmp.Or(c.Tables.Validate(), c.Runner.Validate(), c.Runner.CheckPaths(c.Tables.Path, c.Tables.Warehouse), c.Retention.Validate(), c.safeguards().Validate())
 }
 
 // Run expires snapshots of the configured tables. Tables that were refused, and
@@ -84,16 +103,16 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	if err != nil {
 		return Result{}, err
 	}
-	tables, details := choice.Tables, audit.Details{DryRun: config.DryRun, OlderThan: config.Retention.OlderThan}
-	run, err := launch.Start(ctx, config.Runner, Job, details, launch.Folders(tables))
+	settings := config.safeguards()
+	settings.Guarded = launch.Folders(choice.Tables)
+	run, err := safeguard.Start(ctx, settings, nil)
 	if err != nil {
 		return Result{}, err
 	}
 	launch.WarnOfDurations(config.Retention.Options)
-	result, err = During(ctx, run, tables, config.Params)
-	if config.Runner.AuditLog != "" {
-		result.AuditLog = run.Env.Journal
-	}
+	config.cleaner = run.Deletion.Cleaner
+	result, err = During(ctx, run.Run, choice.Tables, config.Params)
+	result.AuditLog, result.Trash, result.Undo = run.AuditLog, run.Trash, run.Undo
 	return result, errors.Join(err, run.Close(ctx))
 }
 
@@ -139,15 +158,18 @@ func build(s beam.Scope, env transforms.Env, due []sweep.Scope, params Params) (
 	if err != nil {
 		return none, err
 	}
-	return deletion.Delete(s, plan, deletion.Params{DryRun: params.DryRun})
+	return deletion.Delete(s, plan, deletion.Params{DryRun: params.DryRun, Cleaner: params.cleaner})
 }
 
 func (p Params) decide(ctx context.Context, env transforms.Env, tables ...catalog.Table) ([]scopes.Expiry, error) {
 	params := scopes.ExpiryParams{Branch: p.Branch, Overrides: p.Retention}
 	if p.DryRun {
-		params.PendingCommits = p.PendingCommits
+		params.PendingCommits, params.PendingTags = p.PendingCommits, p.DeletedTags
+	} else {
+		params.DeletedTags = p.DeletedTags
 	}
 	expiries, err := scopes.PaimonExpiry(ctx, env, tables, params)
 	warnOfWriters(expiries)
+	warnOfOverriddenTags(expiries)
 	return expiries, err
 }

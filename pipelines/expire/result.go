@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/lakedredge/dredge/io/audit"
 	"github.com/lakedredge/dredge/io/table"
@@ -21,6 +22,10 @@ type Result struct {
 	DryRun bool   `json:"dry_run"`
 	// AuditLog is the journal's path, if it was kept.
 	AuditLog string `json:"audit_log,omitempty"`
+	// Trash is the run's own folder, if files were moved there.
+	Trash string `json:"trash,omitempty"`
+	// Undo is set by [Run]. In a dry run it speaks of the real one.
+	Undo audit.Undo `json:"undo,omitzero"`
 	Counts
 	// Incomplete says that the journal could not be read in full, so that more may
 	// have been done than the counts say.
@@ -81,7 +86,10 @@ type Table struct {
 	HeldBy          retention.Hold   `json:"held_by,omitempty"`
 	HoldingConsumer string           `json:"holding_consumer,omitempty"`
 	HoldingWriter   retention.Writer `json:"holding_writer,omitzero"`
-	// Duties are what the table's options ask for, and dredge does not do.
+	HoldingTag      retention.DueTag `json:"holding_tag,omitzero"`
+	// HeldBytes is at most what HoldingTag keeps from being freed.
+	HeldBytes int64 `json:"held_bytes,omitempty"`
+	// Duties are what the table's options ask for, and the job did not do.
 	Duties []retention.Duty `json:"unperformed_duties,omitempty"`
 	Notes  []sweep.Note     `json:"notes,omitempty"`
 }
@@ -113,7 +121,10 @@ func (r *Result) read(ctx context.Context, run *runners.Run, query audit.Query, 
 	return err
 }
 
-const noteFilesUncounted = "files_uncounted"
+const (
+	noteFilesUncounted   = "files_uncounted"
+	noteStrandedConsumer = "stranded_consumer"
+)
 
 // newTable takes the number of roots and consumers that went from gone, by kind.
 func newTable(e scopes.Expiry, branch string, report sweep.Report, gone map[string]int64) Table {
@@ -121,13 +132,18 @@ func newTable(e scopes.Expiry, branch string, report sweep.Report, gone map[stri
 		Name: e.Scope.Name, Path: e.Scope.Root, Branch: cmp.Or(branch, table.MainBranch), Policy: e.Policy,
 		Status: cmp.Or(e.Status, report.Status, sweep.Done), Reason: cmp.Or(e.Reason, report.Reason),
 		HeldBy: e.Plan.Hold, HoldingConsumer: e.Plan.HoldingConsumer, HoldingWriter: e.Plan.HoldingWriter,
-		Duties: e.Duties, Notes: append(writerNotes(e.Plan), report.Notes...),
+		HoldingTag: e.Plan.HoldingTag, HeldBytes: e.HeldBytes,
+		Duties: e.Duties, Notes: slices.Concat(writerNotes(e.Plan), tagNotes(e), report.Notes),
 		Counts: Counts{
 			ExpiredSnapshots: gone[sweep.KindSnapshot], ExpiredChangelogs: gone[sweep.KindChangelog], ExpiredConsumers: gone[sweep.KindConsumer],
 			PlannedFiles: report.OrphanFiles, PlannedBytes: report.OrphanBytes,
 			DeletedFiles: report.DeletedFiles, DeletedBytes: report.DeletedBytes,
 			FailedFiles: report.FailedFiles + report.FailedListings, SparedFiles: report.SparedFiles,
 		},
+	}
+	for _, c := range e.Stranded {
+		t.Notes = append(t.Notes, sweep.Note{Code: noteStrandedConsumer, Message: fmt.Sprintf(
+			"the consumer %q reads changelog %d next, and cannot go on without it; reset_consumer moves it", c.ID, c.Next)})
 	}
 	if e.Later > 0 && t.Status == sweep.Done {
 		t.ExpiredSnapshots += int64(e.Later)

@@ -44,7 +44,13 @@ func (r *hooks) Before(ctx context.Context, file sweep.File) error {
 	// Java believes a LATEST hint without looking for the file that it names.
 	if ids := r.order.Plan.Changelogs; len(ids) > 0 && file.Kind == sweep.KindChangelog && !r.hintChecked {
 		r.hintChecked = true
-		if latest, err := r.branch.Hint(ctx, table.LatestChangelogHint); err != nil || latest <= ids[len(ids)-1] {
+		// With the last changelog gone, no later run would have a reason to mend this one.
+		if r.order.Policy.DeleteAllChangelogs {
+			if err := store.Remove(ctx, r.branch.Store(), r.branch.HintPath(table.EarliestChangelogHint)); err != nil {
+				return err
+			}
+		}
+		if latest, err := r.branch.Hint(ctx, table.LatestChangelogHint); err != nil || latest <= ids[len(ids)-1] || r.order.Policy.DeleteAllChangelogs {
 			return store.Remove(ctx, r.branch.Store(), r.branch.HintPath(table.LatestChangelogHint))
 		}
 	}
@@ -101,6 +107,9 @@ func (r *hooks) withdrawIfLate(ctx context.Context, s *paimon.Snapshot) error {
 
 // After takes the hints from listings, so they are right however far the run got.
 func (r *hooks) After(ctx context.Context) error {
+	if len(r.order.Snapshots)+len(r.order.Changelogs) == 0 { // only deleted tags' files went
+		return nil
+	}
 	err := hint.Refresh(ctx, r.branch, table.EarliestSnapshotHint)
 	if r.order.Policy.Changelogs == nil {
 		return err

@@ -21,6 +21,8 @@ type Target struct {
 	done, afterItem func()
 	// required is for reading, and nullable for writing.
 	required, nullable bool
+	// partial says that a Record's other fields are passed over, and not reported.
+	partial bool
 	// millis marks a Long that is a timestamp.
 	millis bool
 	// variable points to the value. inner points to where item, or the fields behind
@@ -80,6 +82,9 @@ func (t Target) field(name string) int {
 
 // Struct is a record with the given known fields, in any order.
 func Struct(fields ...Field) Target { return Target{kind: Record, fields: fields} }
+
+// Some is a record of which only the given fields matter.
+func Some(fields ...Field) Target { return Target{kind: Record, fields: fields, partial: true} }
 
 // Pointer stores a record that is not null in a new variable.
 func Pointer[T any](p **T, record func(*T) Target) Target {
