@@ -159,3 +159,13 @@ func IDs() []string {
 	defer mu.Unlock()
 	return slices.Sorted(maps.Keys(runs))
 }
+
+// Steps counts those of a run that are at work in this process, outside [Execute].
+func Steps(id string) (steps int) {
+	mu.Lock()
+	defer mu.Unlock()
+	if s := runs[id]; s != nil {
+		steps = s.steps
+	}
+	return steps
+}

@@ -42,6 +42,9 @@ func Fail(id string, err error) {
 
 // Enter marks a step as at work until it calls leave. The context that it
 // returns ends when the run is stopped.
+//
+// A step must make no call on Beam's state: that heeds no context, and can block for
+// good once the job is cancelled, so [Execute] would never return.
 func Enter(ctx context.Context, id string) (_ context.Context, leave func()) {
 	e := Find[execution](id)
 	if e == nil && ctx.Err() == nil {

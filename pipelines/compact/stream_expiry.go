@@ -119,8 +119,7 @@ func (fn *expiryFn) ProcessElement(ctx context.Context, sp state.Provider, _ str
 		return nil
 	}
 	step, key := isolate.Step[expirySchedule]{Run: fn.Env.Run, Name: "expiry", CanWait: true}, isolate.Table{Name: poll.Table.String(), Path: poll.Table.Path}
-	// A call on Beam's state can block for good once the job is cancelled. So none is
-	// made within a step of the run, which the launcher waits for.
+	// The state is saved only after the step: see [runstate.Enter].
 	thenSave := func(work func(emit func(expirySchedule)) error) error {
 		var next *expirySchedule
 		err := work(func(emitted expirySchedule) { next = &emitted })

@@ -167,7 +167,7 @@ func TestExpiryOfAnUpdatedJobFollowsItsOwnSettings(t *testing.T) {
 			Run: poller.Env.Run, Table: catalog.Table{Name: "t", Path: table.Root()},
 			Time: time.Now(), Interval: time.Second, Version: "6", SnapshotID: 6,
 		}
-		if err := fn.ProcessElement(t.Context(), cells, "", poll, nil); err != nil || len(table.Snapshots()) != want {
+		if err := fn.ProcessElement(t.Context(), cells.Of(fn.Env.Run), "", poll, nil); err != nil || len(table.Snapshots()) != want {
 			t.Fatalf("%s, the snapshots are %v; want %d: %v", when, table.Snapshots(), want, err)
 		}
 	}
@@ -245,7 +245,7 @@ func poller(t *testing.T, table *appendtest.Table) (poll func(), schedule func(c
 		schedule(func(p *expirySchedule) { p.NextFrom = 0 })
 		id := table.Latest().ID
 		poll := watching.Poll{Run: run.Env.Run, Table: catalog.Table{Name: "t", Path: table.Root()}, Time: time.Now(), Interval: time.Second, Version: fmt.Sprint(id), SnapshotID: id}
-		if err := fn.ProcessElement(t.Context(), cells, "", poll, nil); err != nil {
+		if err := fn.ProcessElement(t.Context(), cells.Of(fn.Env.Run), "", poll, nil); err != nil {
 			t.Fatal(err)
 		}
 	}, schedule

@@ -69,7 +69,7 @@ func (j *job) process(poll watching.Poll) (planned []compaction.Part) {
 		Env: j.env, Params: j.params.withDefaults(j.env),
 		Cursor: state.MakeValueState[[]byte]("cursor"), Files: state.MakeValueState[[]byte]("holdings"),
 	}
-	if err := fn.ProcessElement(j.t.Context(), j.state, "", poll, func(part compaction.Part) { planned = append(planned, part) }, func(string, watching.Poll) {}); err != nil {
+	if err := fn.ProcessElement(j.t.Context(), j.state.Of(j.env.Run), "", poll, func(part compaction.Part) { planned = append(planned, part) }, func(string, watching.Poll) {}); err != nil {
 		j.t.Fatal(err)
 	}
 	return planned

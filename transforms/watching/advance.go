@@ -84,7 +84,11 @@ type advanceFn struct {
 // ProcessElement may be repeated: the consumer then goes back for a moment, and
 // never past a snapshot that is not done.
 func (fn *advanceFn) ProcessElement(ctx context.Context, sp state.Provider, _ string, s Snapshot, _ func(int64)) error {
-	return lanes.Work(ctx, fn.Env, func(ctx context.Context) error {
+	p, loadErr := saved.Load[completed](sp, &fn.Progress, completedVersion)
+	if loadErr != nil && !errors.Is(loadErr, saved.ErrUnreadable) {
+		return loadErr
+	}
+	err := lanes.Work(ctx, fn.Env, func(ctx context.Context) error {
 		if s.ConsumerID == "" {
 			return errors.New("watching.Advance: the snapshots come from a watch with no ConsumerID")
 		}
@@ -93,10 +97,9 @@ func (fn *advanceFn) ProcessElement(ctx context.Context, sp state.Provider, _ st
 			return err
 		}
 		t := table.Open(st, s.Path).Branch(s.Branch)
-		p, err := saved.Load[completed](sp, &fn.Progress, completedVersion)
-		if errors.Is(err, saved.ErrUnreadable) {
+		if loadErr != nil {
 			slog.Warn("going on from the consumer's file; if the consumer stops moving, start a new job",
-				"table", s.Path, "consumer", s.ConsumerID, "reason", err)
+				"table", s.Path, "consumer", s.ConsumerID, "reason", loadErr)
 			err = retryDuringOutage(ctx, s.Path, func() (err error) {
 				if p.Next, err = t.Consumer(ctx, s.ConsumerID); errors.Is(err, store.ErrNotFound) {
 					return nil
@@ -104,16 +107,15 @@ func (fn *advanceFn) ProcessElement(ctx context.Context, sp state.Provider, _ st
 				return err
 			})
 		}
-		if err != nil {
+		if p.begin(s.FirstID); err != nil || !p.finish(s.ID) {
 			return err
 		}
-		if p.begin(s.FirstID); p.finish(s.ID) {
-			if err := retryDuringOutage(ctx, s.Path, func() error { return setConsumer(ctx, t, s.ConsumerID, p.Next) }); err != nil {
-				return err
-			}
-		}
-		return saved.Store(sp, &fn.Progress, completedVersion, p)
+		return retryDuringOutage(ctx, s.Path, func() error { return setConsumer(ctx, t, s.ConsumerID, p.Next) })
 	})
+	if err != nil {
+		return err
+	}
+	return saved.Store(sp, &fn.Progress, completedVersion, p)
 }
 
 func setConsumer(ctx context.Context, t *table.Table, id string, next int64) error {

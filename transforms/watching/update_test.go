@@ -230,7 +230,7 @@ func TestAdvanceGoesOnFromSavedProgressOrTheConsumer(t *testing.T) {
 		sp.Cells["progress"] = c.state
 		fn := &advanceFn{Env: (&runner{t: t}).env(""), Progress: state.MakeValueState[[]byte]("progress")}
 		err := errors.Join(f.meta.SetConsumer(t.Context(), "job", 5),
-			fn.ProcessElement(t.Context(), sp, "", Snapshot{Path: f.Root(), ConsumerID: "job", FirstID: c.first, ID: c.finished}, nil))
+			fn.ProcessElement(t.Context(), sp.Of(fn.Env.Run), "", Snapshot{Path: f.Root(), ConsumerID: "job", FirstID: c.first, ID: c.finished}, nil))
 		if got, _ := f.meta.Consumer(t.Context(), "job"); err != nil || got != c.want {
 			t.Errorf("%s: the consumer is at %d, want %d: %v", name, got, c.want, err)
 		}

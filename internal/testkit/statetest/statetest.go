@@ -5,6 +5,7 @@ package statetest
 import (
 	"bytes"
 	"encoding/gob"
+	"errors"
 	"fmt"
 	"reflect"
 	"strings"
@@ -12,32 +13,49 @@ import (
 	"time"
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/core/state"
+
+	"github.com/lakedredge/dredge/internal/runstate"
 )
 
 // Provider holds the value state of one key. It has no other kind of state.
 type Provider struct {
 	state.Provider
 	Cells map[string]any
+	run   string
 }
 
 // NewProvider returns one that holds nothing.
 func NewProvider() Provider { return Provider{Cells: map[string]any{}} }
 
+// Of returns the same state for a DoFn of a run. A call on it fails within one of the
+// run's steps, where it could keep a stopped job from ending: see [runstate.Enter].
+func (p Provider) Of(run string) Provider {
+	p.run = run
+	return p
+}
+
+func (p Provider) checkOutsideStep() error {
+	if p.run != "" && runstate.Steps(p.run) > 0 {
+		return errors.New("the state was called within a step")
+	}
+	return nil
+}
+
 // ReadValueState implements [state.Provider].
 func (p Provider) ReadValueState(id string) (any, []state.Transaction, error) {
-	return p.Cells[id], nil, nil
+	return p.Cells[id], nil, p.checkOutsideStep()
 }
 
 // WriteValueState implements [state.Provider].
 func (p Provider) WriteValueState(change state.Transaction) error {
 	p.Cells[change.Key] = change.Val
-	return nil
+	return p.checkOutsideStep()
 }
 
 // ClearValueState implements [state.Provider].
 func (p Provider) ClearValueState(change state.Transaction) error {
 	delete(p.Cells, change.Key)
-	return nil
+	return p.checkOutsideStep()
 }
 
 // Unversioned encodes state as the releases did that gave it no version.
