@@ -89,8 +89,12 @@ type Job struct {
 // come and go. None says what a table is, so a job may replace them.
 var optionPrefixes = []string{"partition.expiration-", "partition.timestamp-", "tag.", "sink.process-time-zone", "sink.watermark-time-zone"}
 
-// Uses reports whether a job may replace a table option.
-func Uses(key string) bool {
+const icebergOption = "metadata.iceberg.storage"
+
+// Uses reports whether a job heeds a table option that it is given.
+func Uses(key string) bool { return key == icebergOption || replaceable(key) }
+
+func replaceable(key string) bool {
 	tunesCommit := compaction.Overridable(key) && (strings.HasPrefix(key, "manifest.") || strings.HasPrefix(key, "commit."))
 	return tunesCommit || key != "tag.callbacks" && slices.ContainsFunc(optionPrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 }

@@ -102,11 +102,14 @@ func (w *Work) checkTagHooks() error {
 	for _, hook := range []struct{ key, harmless, why string }{
 		{"tag.callbacks", "", "the Java callbacks would not run"},
 		{"metastore.tag-to-partition", "", "the metastore's partitions would go stale"},
-		{"metadata.iceberg.storage", "disabled", "the refs of the Iceberg metadata would go stale"},
+		{icebergOption, "disabled", "the refs of the Iceberg metadata would go stale"},
 		{"metadata.iceberg-compatible", "false", "the refs of the Iceberg metadata would go stale"},
 	} {
-		if value := strings.TrimSpace(w.Schema.Options[hook.key]); value != "" && !strings.EqualFold(value, hook.harmless) {
-			return fmt.Errorf("it has %s=%s: %s; leave its tags to Paimon", hook.key, value, hook.why)
+		// Writers may have a hook that the schema lacks. A job can tell of one, and take none away.
+		for _, value := range []string{w.Schema.Options[hook.key], w.job.Options[hook.key]} {
+			if value = strings.TrimSpace(value); value != "" && !strings.EqualFold(value, hook.harmless) {
+				return fmt.Errorf("it has %s=%s: %s; leave its tags to Paimon", hook.key, value, hook.why)
+			}
 		}
 	}
 	_, err := w.successPath("")
@@ -147,12 +150,37 @@ func deleteTag(ctx context.Context, w *Work, a action.DeleteTag) error {
 			w.Notef(noteUnmatched, "it has no tag %q", name)
 		}
 	}
+	if tags, err = w.withoutRecreated(ctx, tags); err != nil {
+		return err
+	}
 	return w.deleteTags(ctx, tags, func(t *tag) string {
 		if t.damage != nil {
 			return "it cannot be read, so its files are left to remove_orphan_files"
 		}
 		return ""
 	})
+}
+
+// withoutRecreated is for a bundle that runs again. It leaves out each tag that has
+// taken the name of one which the first attempt set out to delete.
+func (w *Work) withoutRecreated(ctx context.Context, tags []*tag) ([]*tag, error) {
+	if len(tags) == 0 || w.Journal == nil {
+		return tags, nil
+	}
+	earlier, err := TagEdits(ctx, w.Journal)
+	return slices.DeleteFunc(tags, func(t *tag) bool {
+		var last action.Edit
+		for _, e := range earlier[w.Table.Path] {
+			if e.Name == t.name {
+				last = e
+			}
+		}
+		recreated := last.Kind == action.EditDeleteTag && last.Content != string(t.content)
+		if recreated {
+			w.Notef(noteTagKept, "the tag %q was created again during this run, and stays", t.name)
+		}
+		return recreated
+	}), err
 }
 
 func expireTags(ctx context.Context, w *Work, a action.ExpireTags) error {

@@ -1,8 +1,10 @@
 package actions_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -12,7 +14,10 @@ import (
 	"github.com/lakedredge/dredge/internal/actions"
 	"github.com/lakedredge/dredge/internal/testkit/paimontest"
 	"github.com/lakedredge/dredge/internal/testkit/storetest"
+	"github.com/lakedredge/dredge/io/catalog"
 	"github.com/lakedredge/dredge/io/history"
+	"github.com/lakedredge/dredge/io/journal"
+	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/model/action"
 	"github.com/lakedredge/dredge/model/sweep"
 )
@@ -280,5 +285,30 @@ func TestFailingEachCallOfATagActionLosesNothingAndARerunFinishes(t *testing.T) 
 			p.expectTags(want...)
 			p.expectSuccessFiles(strings.Split(want[0], ":")[0], strings.Split(want[1], ":")[0])
 		})
+	}
+}
+
+func TestAJobCanTellOfIcebergReadersAndCannotHideThem(t *testing.T) {
+	for inSchema, inJob := range map[string]string{"disabled": "hadoop-catalog", "hadoop-catalog": "disabled"} {
+		p := daysOfCommits(t, 1, "metadata.iceberg.storage="+inSchema)
+		p.Tag("v", 1)
+		job := actions.Job{Options: map[string]string{"metadata.iceberg.storage": inJob}}
+		if r, _ := p.perform(job, nil, action.DeleteTag{TagName: "v"}); !strings.Contains(r.Reason, "hadoop-catalog") {
+			t.Errorf("got %+v", r)
+		}
+		p.expectTags("v:1")
+	}
+}
+
+func TestARepeatedBundleSparesATagThatWasCreatedAgain(t *testing.T) {
+	p := daysOfCommits(t, 1)
+	setting := actions.Setting{Run: "test", Store: store.Local(), Journal: journal.Open(store.Local(), filepath.ToSlash(t.TempDir())+"/log"), Workers: 1}
+	calls, err := actions.Calls(action.DeleteTag{TagName: "v"})
+	p.ok(errors.Join(err, setting.Journal.Create(t.Context(), "test", "delete_tag", nil)))
+	for attempt, want := range [][]string{nil, {"v:2"}} {
+		p.Tag("v", int64(1+attempt))
+		_, err := actions.Job{Calls: calls}.Perform(t.Context(), setting, catalog.Table{Name: "t", Path: p.Root()})
+		p.ok(err)
+		p.expectTags(want...)
 	}
 }

@@ -75,7 +75,7 @@ func (w *Work) WithOptions(schema *paimon.Schema) *paimon.Schema {
 	changed := *schema
 	changed.Options = maps.Clone(schema.Options)
 	for key, value := range w.job.Options {
-		if Uses(key) {
+		if replaceable(key) {
 			changed.Options[key] = value
 		}
 	}
