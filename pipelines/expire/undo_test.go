@@ -279,3 +279,24 @@ func TestAnExpiryWithoutATrashSaysThatItCannotBeUndone(t *testing.T) {
 		t.Error("a trash inside the table was taken")
 	}
 }
+
+func TestUndoJoinsNoChangelogToAnotherHistory(t *testing.T) {
+	l := newLake(t, "changelog-producer=input", "changelog.num-retained.min=2", "changelog.num-retained.max=2", "changelog.time-retained=100 d")
+	l.Tag("v1", l.Append(write{Partition: []string{"a"}, Changelog: true}).ID)
+	for range 3 {
+		l.Append(write{Partition: []string{"a"}, Changelog: true})
+	}
+	l.Expire(paimontest.Expiry{Retain: 1, KeepChangelogs: true})
+	done := l.run(retain(1), l.toTrash())
+	if done.ExpiredChangelogs != 2 || done.ExpiredSnapshots != 0 {
+		t.Fatalf("the expiry gives %+v", done.Counts)
+	}
+	l.RollbackToTag("v1")
+	l.overwrite(2)
+	l.Expire(paimontest.Expiry{Retain: 1})
+	before := l.bytes()
+	if r := l.undo(done.AuditLog); len(r.FailedTables) != 1 || !strings.Contains(r.Err().Error(), "do not follow on") {
+		t.Errorf("got %+v", r)
+	}
+	l.expectBytes(before)
+}

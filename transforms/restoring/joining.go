@@ -83,7 +83,7 @@ func (t *expiredTable) prepare(ctx context.Context) error {
 	} else if newest := t.returning[0]; newest.Kind == health.Snapshot {
 		return checkSuccession(ctx, t.view(everything), newest.ID)
 	}
-	return nil
+	return checkChangelogSuccession(ctx, t.view(everything), t.returning[0].ID)
 }
 
 // chooseUnbroken takes the absent roots as far as their ids run down from the branch's oldest.
@@ -147,6 +147,22 @@ func checkSuccession(ctx context.Context, branch *table.Table, id int64) error {
 		return err
 	}
 	return fmt.Errorf("it has been rolled back since: its snapshot %d was not committed on top of the expired snapshot %d", id+1, id)
+}
+
+// checkChangelogSuccession goes by the record counts, since a changelog has no base
+// manifests left to compare.
+func checkChangelogSuccession(ctx context.Context, branch *table.Table, id int64) error {
+	ours, oursErr := branch.Changelog(ctx, id)
+	next, nextErr := branch.Snapshot(ctx, id+1)
+	if errors.Is(nextErr, store.ErrNotFound) {
+		next, nextErr = branch.Changelog(ctx, id+1)
+	}
+	if err := cmp.Or(oursErr, nextErr); err != nil || ours.TotalRecordCount == nil || next.TotalRecordCount == nil || next.DeltaRecordCount == nil {
+		return err
+	} else if *ours.TotalRecordCount+*next.DeltaRecordCount != *next.TotalRecordCount {
+		return fmt.Errorf("it has been rolled back since: the record counts of its commit %d do not follow on from the expired changelog %d", id+1, id)
+	}
+	return nil
 }
 
 // sumOfFiles adds the fingerprints of the ADDs in some manifests, less those of the DELETEs.
