@@ -23,15 +23,16 @@ import (
 type benchmark func(flags *flag.FlagSet) func(w workspace) error
 
 var benchmarks = map[string]benchmark{
-	"compact":      compactBenchmark,
-	"compact-plan": compactPlanBenchmark,
-	"dimensions":   dimensionsBenchmark,
-	"orphans":      orphansBenchmark,
-	"orphans-s3":   orphansS3Benchmark,
-	"partitions":   partitionsBenchmark,
-	"release":      releaseBenchmark,
-	"scale":        scaleBenchmark,
-	"spread":       spreadBenchmark,
+	"compact":       compactBenchmark,
+	"compact-keyed": compactKeyedBenchmark,
+	"compact-plan":  compactPlanBenchmark,
+	"dimensions":    dimensionsBenchmark,
+	"orphans":       orphansBenchmark,
+	"orphans-s3":    orphansS3Benchmark,
+	"partitions":    partitionsBenchmark,
+	"release":       releaseBenchmark,
+	"scale":         scaleBenchmark,
+	"spread":        spreadBenchmark,
 }
 
 func main() {
@@ -57,11 +58,12 @@ func run(args []string) (err error) {
 	}
 	flags := flag.NewFlagSet(args[0], flag.ExitOnError)
 	parent := flags.String("dir", "", "the `folder` to make tables in; by default the temporary one")
+	binary := flags.String("dredge", "", "the `binary` to run; by default it is built from this source")
 	body := benchmarks[args[0]](flags)
 	if err := flags.Parse(args[1:]); err != nil {
 		return err
 	}
-	w, err := newWorkspace(*parent)
+	w, err := newWorkspace(*parent, *binary)
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"flag"
+
 	"github.com/lakedredge/dredge/internal/testkit/oracle"
 	"github.com/lakedredge/dredge/io/commit"
 	"github.com/lakedredge/dredge/io/store"

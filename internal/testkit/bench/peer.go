@@ -1,10 +1,14 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"fmt"
 	"io"
 	"os/exec"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/lakedredge/dredge/internal/testkit/oracle"
@@ -15,7 +19,7 @@ import (
 type peer struct {
 	cmd      *exec.Cmd
 	requests io.WriteCloser
-	replies  io.Reader
+	replies  *bufio.Reader
 	stderr   bytes.Buffer
 	cpu      time.Duration
 }
@@ -28,31 +32,51 @@ func newPeer(job string, args ...string) (*peer, error) {
 	}
 	p := &peer{cmd: exec.Command("java", append([]string{"-jar", jar, job}, args...)...)}
 	p.cmd.Stderr = &p.stderr
-	if p.requests, err = p.cmd.StdinPipe(); err == nil {
-		p.replies, err = p.cmd.StdoutPipe()
+	if p.requests, err = p.cmd.StdinPipe(); err != nil {
+		return nil, err
 	}
+	replies, err := p.cmd.StdoutPipe()
+	p.replies = bufio.NewReader(replies)
 	return p, err
 }
 
+// runPeer does a job once, untimed.
+func runPeer(job string, args ...string) (answer string, err error) {
+	p, err := newPeer(job, args...)
+	if err != nil {
+		return "", err
+	}
+	defer p.close()
+	_, answer, err = p.ask(0)
+	return answer, err
+}
+
 func (p *peer) round() (cost, error) {
+	took, _, err := p.ask(0)
+	return took, err
+}
+
+// ask is a round of a job that heeds its request, or gives an answer.
+func (p *peer) ask(request byte) (_ cost, answer string, err error) {
 	start := time.Now()
 	if p.cmd.Process == nil {
 		if err := p.cmd.Start(); err != nil {
-			return cost{}, err
+			return cost{}, "", err
 		}
 	}
-	var cpuMillis int64
-	_, err := p.requests.Write([]byte{'\n'})
-	if err == nil {
-		_, err = fmt.Fscanln(p.replies, &cpuMillis)
+	var reply string
+	if _, err = p.requests.Write([]byte{request}); err == nil {
+		reply, err = p.replies.ReadString('\n')
 	}
-	if err != nil {
+	figure, answer, _ := strings.Cut(strings.TrimSpace(reply), " ")
+	cpuMillis, parseErr := strconv.Atoi(figure)
+	if err = cmp.Or(err, parseErr); err != nil {
 		p.close()
-		return cost{}, fmt.Errorf("%w\n%s", err, p.stderr.Bytes())
+		return cost{}, "", fmt.Errorf("%w\n%s", err, p.stderr.Bytes())
 	}
 	before := p.cpu
 	p.cpu = time.Duration(cpuMillis) * time.Millisecond
-	return cost{wall: time.Since(start), cpu: p.cpu - before, peakBytes: peakBytes(p.cmd.Process.Pid)}, nil
+	return cost{wall: time.Since(start), cpu: p.cpu - before, peakBytes: peakBytes(p.cmd.Process.Pid)}, answer, nil
 }
 
 func (p *peer) close() {

@@ -13,10 +13,10 @@ import (
 	"time"
 )
 
-// workspace is a scratch folder, and a dredge built from this source.
+// workspace is a scratch folder, and a dredge that was given or built from this source.
 type workspace struct{ dir, dredge, scratch string }
 
-func newWorkspace(parent string) (workspace, error) {
+func newWorkspace(parent, binary string) (workspace, error) {
 	dir, err := os.MkdirTemp(parent, "dredge-bench-")
 	if err == nil {
 		dir, err = filepath.Abs(dir)
@@ -25,8 +25,13 @@ func newWorkspace(parent string) (workspace, error) {
 		return workspace{}, err
 	}
 	w := workspace{dir: dir, dredge: filepath.Join(dir, "dredge"), scratch: filepath.Join(dir, "scratch")}
-	if out, err := exec.Command("go", "build", "-o", w.dredge, "github.com/lakedredge/dredge/cmd/dredge").CombinedOutput(); err != nil {
-		return workspace{}, errors.Join(fmt.Errorf("build dredge: %w\n%s", err, out), os.RemoveAll(dir))
+	if binary != "" {
+		w.dredge, err = filepath.Abs(binary)
+	} else if out, failed := exec.Command("go", "build", "-o", w.dredge, "github.com/lakedredge/dredge/cmd/dredge").CombinedOutput(); failed != nil {
+		err = fmt.Errorf("build dredge: %w\n%s", failed, out)
+	}
+	if err != nil {
+		return workspace{}, errors.Join(err, os.RemoveAll(dir))
 	}
 	return w, os.Mkdir(w.scratch, 0o700)
 }

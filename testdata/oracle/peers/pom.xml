@@ -7,7 +7,7 @@
   <groupId>com.github.lakedredge</groupId>
   <artifactId>paimon-peers</artifactId>
   <version>0</version>
-  <description>Paimon's own cleaner and Flink actions, which the benchmarks run beside dredge, and a Flink writer.</description>
+  <description>Paimon's own cleaner, compactors and Flink actions, which the benchmarks run beside dredge, and Flink writers.</description>
 
   <properties>
     <paimon.version>2.1.0</paimon.version>
@@ -64,7 +64,6 @@
       <groupId>org.apache.flink</groupId>
       <artifactId>flink-table-runtime</artifactId>
       <version>${flink.version}</version>
-      <scope>runtime</scope>
     </dependency>
     <dependency>
       <groupId>org.apache.flink</groupId>
