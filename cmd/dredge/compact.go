@@ -28,16 +28,15 @@ type compactFlags struct {
 	tableConf []string
 	idleTime  string
 	duties    []string
-	// strategy and mode are checked, and change nothing for a batch of append
-	// tables, as in Paimon.
-	strategy, mode string
+	// mode is checked, and changes nothing.
+	mode string
 }
 
 func newCompactCommand(console *ui.Console) *cobra.Command {
 	var f compactFlags
 	command := &cobra.Command{
 		Use:   "compact",
-		Short: "Merge the small files of an append table",
+		Short: "Compact an append table or a primary-key table",
 		Example: `  dredge compact --warehouse /data/warehouse --database shop --table orders --dry_run
   dredge compact --warehouse gs://lake/warehouse --database shop --table orders \
       --where "day >= '2025-03-01'" --commit_guard conditional`,
@@ -48,7 +47,8 @@ func newCompactCommand(console *ui.Console) *cobra.Command {
 	f.tables.add(flags)
 	flags.StringArrayVar(&f.config.Partitions.Partitions, "partition", nil, "take only this partition, as `k1=v1,k2=v2`; repeatable")
 	flags.StringVar(&f.config.Partitions.Where, "where", "", "take only the partitions that meet this SQL `condition` on partition keys")
-	refuseFlag(flags, "buckets", "tables with fixed buckets are not compacted")
+	flags.StringVar(&f.config.Buckets, "buckets", "", "take only this `list` of a primary-key table's fixed buckets, such as 0-9,20")
+	boolFlag(flags, &f.config.OtherCompactorStopped, "other_compactor_stopped", "the streaming job that used to compact this primary-key table has been stopped")
 	refuseFlag(flags, "order_strategy", "dredge merges files without sorting them")
 	refuseFlag(flags, "order_by", "dredge merges files without sorting them")
 	f.addShared(flags)
@@ -59,7 +59,7 @@ func newCompactDatabaseCommand(console *ui.Console) *cobra.Command {
 	var f compactFlags
 	command := &cobra.Command{
 		Use:   "compact_database",
-		Short: "Merge the small files of every append table that matches",
+		Short: "Compact every table that matches",
 		Example: `  dredge compact_database --warehouse /data/warehouse --dry_run
   dredge compact_database --warehouse /data/warehouse --including_databases 'shop|logs' --excluding_tables '.*\.tmp_.*'`,
 		Args: cobra.NoArgs,
@@ -85,7 +85,7 @@ func (f *compactFlags) addShared(flags *pflag.FlagSet) {
 	f.runtime.add(flags)
 	flags.StringVar(&f.idleTime, "partition_idle_time", "", "take only the partitions not written for this `duration`, such as 1d")
 	flags.StringArrayVar(&f.tableConf, "table_conf", nil, "replace a table option, as `key=value`; compaction.min.file-num=2 also merges 2 to 4 small files")
-	flags.StringVar(&f.strategy, "compact_strategy", "", "Paimon's `strategy`, full or minor; append tables are compacted the same in both")
+	flags.StringVar(&f.config.Strategy, "compact_strategy", "", "the `strategy` for primary-key tables, full or minor (default: full, or minor with --streaming)")
 	boolFlag(flags, &f.config.DryRun, "dry_run", "show the plan, and change nothing")
 	flags.StringArrayVar(&f.duties, "duties", nil, "what follows the commits: all, or a `list` of automatic_tags, tag_expiry, partition_expiry, "+
 		"consumer_expiry, snapshot_expiry and changelog_expiry (default: the last three)")
@@ -99,7 +99,7 @@ func (f *compactFlags) addShared(flags *pflag.FlagSet) {
 
 func (f *compactFlags) resolve() (compact.Config, error) {
 	config := f.config
-	if err := errors.Join(checkChoice("compact_strategy", f.strategy, "full", "minor"), checkChoice("mode", f.mode, "divided", "combined")); err != nil {
+	if err := errors.Join(checkChoice("compact_strategy", config.Strategy, "full", "minor"), checkChoice("mode", f.mode, "divided", "combined")); err != nil {
 		return config, err
 	}
 	uses := func(option string) bool {

@@ -1,9 +1,11 @@
 // Package planner feeds a table's manifest entries to the coordinator, and cuts
 // its tasks into parts. A batch job scans one snapshot and ends. A stream scans
 // one, then offers the entries of each later snapshot and ends a round after it.
+// In a primary-key table it reads whole buckets, and picks from each: see [Buckets].
 package planner
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +31,27 @@ type Config struct {
 	// A part ends with the task that takes it to either limit.
 	PartFiles int
 	PartBytes int64
+
+	// The rest is for primary-key tables.
+	Buckets compaction.BucketPolicy
+	// Stream says that the plan is a stream's.
+	Stream bool
+	// PartTasks is how many tasks a part takes before PartBytes can end it.
+	PartTasks int
+	// Spread is the number of a cluster's workers, and Workers bounds concurrent reads.
+	Spread, Workers int
+}
+
+// Check returns what a table's schema alone has against the plan.
+func (c Config) Check(schema *paimon.Schema) (err error) {
+	if len(schema.PrimaryKeys) == 0 {
+		err = datafile.CheckTable(schema, schema.Options)
+	} else if err = datafile.CheckBucketTable(schema); err == nil && c.Stream && c.Buckets.Is(compaction.Full) {
+		err = errFullStream()
+	}
+	_, selectionErr := c.Selection.Bind(schema)
+	_, bucketsErr := c.Buckets.Bind(schema)
+	return cmp.Or(err, selectionErr, bucketsErr)
 }
 
 // Planner plans one table. It is not safe for concurrent use.
@@ -48,7 +71,8 @@ type Planner struct {
 	config Config
 	emit   func(compaction.Part) error
 
-	filter compaction.Filter
+	filter      compaction.Filter
+	picksBucket func(int32) bool
 	// expiry is nil unless expired partitions are to be left alone.
 	expiry *partitions.Expiry
 	// Entries come in runs of one partition, so the last answers are kept.
@@ -57,13 +81,20 @@ type Planner struct {
 	lastReason    string
 	busy          map[string]bool
 
-	// schemaReasons says by schema id why files cannot be rewritten; "" if they can.
-	schemaReasons map[int64]string
+	schemas map[int64]fileSchema
+}
+
+// fileSchema is a schema that some files were written with.
+type fileSchema struct {
+	// reason says why they cannot be rewritten; "" if they can.
+	reason string
+	// schema is kept only where records expire, since those of a wide table are large.
+	schema *paimon.Schema
 }
 
 // New returns a planner that hands each part to emit.
 func New(t compaction.Table, base *commit.Base, config Config, emit func(compaction.Part) error) (*Planner, error) {
-	if err := datafile.CheckTable(base.Schema, base.Schema.Options); err != nil {
+	if err := config.Check(base.Schema); err != nil {
 		return nil, err
 	}
 	filter, err := config.Selection.Bind(base.Schema)
@@ -77,9 +108,16 @@ func New(t compaction.Table, base *commit.Base, config Config, emit func(compact
 		Unmatched:   filter.Unmatched(),
 
 		table: t, base: base, config: config, emit: emit, filter: filter,
-		schemaReasons: map[int64]string{},
+		schemas: map[int64]fileSchema{},
 	}
-	p.Coordinator.SetVectors(compaction.VectorsOf(base.Vectors.Entries()))
+	if p.picksBucket, err = config.Buckets.Bind(base.Schema); err != nil {
+		return nil, err
+	}
+	if base.Keyed() {
+		p.Survey.SmallBytes = 0
+	} else {
+		p.Coordinator.SetVectors(compaction.VectorsOf(base.Vectors.Entries()))
+	}
 	// Compacting a partition that is about to go wastes work, and loses nothing.
 	if p.expiry, err = partitions.ReadSkip(base.Schema, config.Now); err != nil {
 		p.Survey.Notes = append(p.Survey.Notes, fmt.Sprintf("%s has no effect: %v", partitions.SkipOption, err))
@@ -87,9 +125,12 @@ func New(t compaction.Table, base *commit.Base, config Config, emit func(compact
 	return p, nil
 }
 
-// Scan offers every live file of the base, and ends the last round. Parts are
-// emitted as it goes, so its memory does not follow the size of the table.
+// Scan offers every live file of the base, and ends the last round. An append table's
+// parts are emitted as it goes, so its memory does not follow the size of the table.
 func (p *Planner) Scan(ctx context.Context) error {
+	if buckets := p.Buckets(); buckets != nil {
+		return buckets.scan(ctx)
+	}
 	if err := p.findBusyPartitions(ctx); err != nil {
 		return err
 	}
@@ -127,11 +168,7 @@ func (p *Planner) findBusyPartitions(ctx context.Context) error {
 // Offer takes the entry of a live file, and ends the round if that fills it.
 func (p *Planner) Offer(ctx context.Context, e *paimon.Entry) error {
 	file := compaction.FileOf(e)
-	p.Survey.Live.Count(file.Bytes)
-	if string(e.Partition) != p.lastSeen {
-		p.lastSeen = string(e.Partition)
-		p.Unmatched.See(e.Partition)
-	}
+	p.count(e)
 	if !p.Coordinator.Wants(file) {
 		return nil
 	}
@@ -148,6 +185,14 @@ func (p *Planner) Offer(ctx context.Context, e *paimon.Entry) error {
 	return nil
 }
 
+func (p *Planner) count(e *paimon.Entry) {
+	p.Survey.Live.Count(e.File.FileSize)
+	if string(e.Partition) != p.lastSeen {
+		p.lastSeen = string(e.Partition)
+		p.Unmatched.See(e.Partition)
+	}
+}
+
 func (p *Planner) reasonToLeave(ctx context.Context, e *paimon.Entry) (string, error) {
 	if string(e.Partition) != p.lastPartition || p.lastPartition == "" {
 		reason, err := p.reasonToLeavePartition(e.Partition)
@@ -162,7 +207,8 @@ func (p *Planner) reasonToLeave(ctx context.Context, e *paimon.Entry) (string, e
 	if unsupported := compaction.CheckEntry(e); unsupported != nil {
 		return unsupported.Error(), nil
 	}
-	return p.reasonToLeaveSchema(ctx, e.File.SchemaID)
+	old, err := p.schemaOf(ctx, e.File.SchemaID)
+	return old.reason, err
 }
 
 func (p *Planner) reasonToLeavePartition(partition []byte) (string, error) {
@@ -193,22 +239,29 @@ func (p *Planner) ManifestsDue(ctx context.Context) (bool, error) {
 	return due, err
 }
 
-func (p *Planner) reasonToLeaveSchema(ctx context.Context, id int64) (string, error) {
-	if reason, ok := p.schemaReasons[id]; ok {
-		return reason, nil
+func (p *Planner) schemaOf(ctx context.Context, id int64) (fileSchema, error) {
+	found, ok := p.schemas[id]
+	if ok {
+		return found, nil
 	}
 	old, err := p.base.Table.Schema(ctx, id)
 	if err != nil {
-		return "", err
+		return found, err
 	}
-	var reason string
-	if err := datafile.CheckSchema(old, p.base.Schema); errors.Is(err, datafile.ErrUnsupported) {
-		reason = err.Error()
+	check := datafile.CheckSchema
+	if p.base.Keyed() {
+		check = datafile.CheckBucketSchema
+	}
+	if err := check(old, p.base.Schema); errors.Is(err, datafile.ErrUnsupported) {
+		found.reason = err.Error()
 	} else if err != nil {
-		return "", err
+		return found, err
 	}
-	p.schemaReasons[id] = reason
-	return reason, nil
+	if _, expires := p.base.Schema.Options["record-level.expire-time"]; expires {
+		found.schema = old
+	}
+	p.schemas[id] = found
+	return found, nil
 }
 
 // EndRound plans the files offered since the last round, and emits the parts.

@@ -27,8 +27,9 @@ func (t *Table) DeltasSuffice(snapshots []*paimon.Snapshot, manifests []paimon.M
 		}
 	}
 	for i, s := range snapshots[1:] {
-		// Deleted rows can make a file worth rewriting that no delta mentions.
-		if s.CommitKind != paimon.CommitCompact && s.IndexManifest != snapshots[i].IndexManifest {
+		// Deleted rows can make a file worth rewriting that no delta mentions. They
+		// play no part in picking sorted runs, and dynamic buckets change the index at each commit.
+		if !t.Keyed.Is && s.CommitKind != paimon.CommitCompact && s.IndexManifest != snapshots[i].IndexManifest {
 			return false
 		}
 	}

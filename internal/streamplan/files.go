@@ -4,9 +4,11 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/lakedredge/dredge/model/compaction"
+	"github.com/lakedredge/dredge/model/mergetree"
 )
 
 const (
@@ -24,7 +26,9 @@ const (
 
 // Files are those that a table's coordinator knows of.
 type Files struct {
-	Pending  compaction.Memory
+	Pending compaction.Memory
+	// Buckets are those of a primary-key table that are due, or that time will make so.
+	Buckets  map[compaction.BucketID]mergetree.Wait
 	InFlight []Part
 	// Commits are the snapshots that receipts have reported since the last round.
 	Commits []int64
@@ -38,8 +42,8 @@ type Files struct {
 	Quarantined map[string]bool
 	// Damaged says what is wrong with each live file that could not be read for damage.
 	Damaged map[dataFile]string
-	// Backoffs is keyed by partition. A fault that is no file's then slows only its
-	// own partition.
+	// Backoffs is keyed by [task.unit]. A fault that is no file's then slows only its
+	// own partition or bucket.
 	Backoffs map[string]Backoff
 }
 
@@ -60,6 +64,17 @@ type Part struct {
 type task struct {
 	Partition string
 	Names     []string
+	// Keyed says that the task is one of Bucket in a primary-key table.
+	Keyed  bool
+	Bucket int32
+}
+
+// unit is what backs off if the task fails.
+func (t task) unit() string {
+	if !t.Keyed {
+		return t.Partition
+	}
+	return t.Partition + "/" + strconv.Itoa(int(t.Bucket))
 }
 
 // SettledPart is one that left flight at a time.
@@ -140,18 +155,18 @@ func (t *Table) CheckFaults() error {
 
 func (t *Table) applyResults(part Part, results []Result, poll Poll, now time.Time) {
 	for i, task := range part.Tasks {
-		result, before := results[i], t.Backoffs[task.Partition]
+		result, before := results[i], t.Backoffs[task.unit()]
 		t.noteDamage(task, result)
 		switch {
 		case result.Status == compaction.Committed:
-			delete(t.Backoffs, task.Partition)
+			delete(t.Backoffs, task.unit())
 			t.Commits, t.RoundDue = slices.Compact(append(t.Commits, result.SnapshotID)), true
 			continue
 		case result.Status == compaction.Conflicted:
 		case slices.Contains(task.Names, result.File):
 			put(&t.Quarantined, result.File, true)
 		case before.Until.IsZero():
-			put(&t.Backoffs, task.Partition, Backoff{now.Add(backoff(poll.Interval, before.Failures, maxPartitionBackoff)), before.Failures + 1, result.Reason})
+			put(&t.Backoffs, task.unit(), Backoff{now.Add(backoff(poll.Interval, before.Failures, maxPartitionBackoff)), before.Failures + 1, result.Reason})
 		}
 		// The task's other files are live, and in no later snapshot's delta.
 		t.rescan()

@@ -27,6 +27,9 @@ const (
 type Limits struct {
 	Parts, PartFiles int
 	PartBytes        int64
+	// PartBuckets is how many buckets a part takes before PartBytes can end it, and
+	// BucketFiles bounds all the files of those buckets.
+	PartBuckets, BucketFiles int
 	// InFlightElsewhere counts the files that the process's other tables have in flight.
 	InFlightElsewhere int
 }
@@ -45,6 +48,7 @@ type Round struct {
 	// parts holds the tasks that there is room for, and surplus the rest.
 	parts   [][]compaction.Task
 	size    compaction.Sizes // of the last part
+	held    int              // the files of its buckets
 	surplus []compaction.Task
 	// full says that some task found no room, and cutShort that a file came after that.
 	full, cutShort bool
@@ -82,17 +86,21 @@ func (r *Round) Accepts(partition []byte, name string) (bool, error) {
 	if r.cutShort = r.full; r.cutShort {
 		return false, ErrEnough
 	}
-	if file := (dataFile{string(partition), name}); r.t.Damaged[file] != "" {
+	r.SeeLive(string(partition), name)
+	return !r.t.Quarantined[name] && !r.inFlight[name] && r.t.Backoffs[string(partition)].Until.IsZero(), nil
+}
+
+// SeeLive keeps what is known against a live file through [Round.EndScan].
+func (r *Round) SeeLive(partition, name string) {
+	if file := (dataFile{partition, name}); r.t.Damaged[file] != "" {
 		put(&r.live.Damaged, file, r.t.Damaged[file])
 	}
 	if r.t.Quarantined[name] {
 		put(&r.live.Quarantined, name, true)
-		return false, nil
 	}
-	return !r.inFlight[name] && r.t.Backoffs[string(partition)].Until.IsZero(), nil
 }
 
-// EndScan says that Accepts has had every live file, so that any other is gone.
+// EndScan says that Accepts or SeeLive has had every live file, so that any other is gone.
 func (r *Round) EndScan() { r.t.Quarantined, r.t.Damaged = r.live.Quarantined, r.live.Damaged }
 
 // Add splits a task that is too large for a commit, and finds room for the pieces.
@@ -117,15 +125,22 @@ func (r *Round) place(task compaction.Task) bool {
 		limit = min(limit, firstPartFiles)
 	}
 	files, bytes := int64(len(task.Files)), task.Bytes()
-	if len(r.parts) == 0 || r.size.Files+files > int64(limit) || r.size.Bytes+bytes > r.limits.PartBytes {
+	tooLarge, held := r.size.Bytes+bytes > r.limits.PartBytes, 0
+	if task.Bucket != nil && len(r.parts) > 0 {
+		tooLarge = tooLarge && len(r.parts[len(r.parts)-1]) >= r.limits.PartBuckets || r.held+task.Bucket.Files > r.limits.BucketFiles
+	}
+	if task.Bucket != nil {
+		held = task.Bucket.Files
+	}
+	if len(r.parts) == 0 || r.size.Files+files > int64(limit) || tooLarge {
 		if len(r.t.InFlight)+len(r.parts) >= r.limits.Parts {
 			r.full = true
 			return false
 		}
-		r.parts, r.size = append(r.parts, nil), compaction.Sizes{}
+		r.parts, r.size, r.held = append(r.parts, nil), compaction.Sizes{}, 0
 	}
 	r.parts[len(r.parts)-1] = append(r.parts[len(r.parts)-1], task)
-	r.size.Files, r.size.Bytes = r.size.Files+files, r.size.Bytes+bytes
+	r.size.Files, r.size.Bytes, r.held = r.size.Files+files, r.size.Bytes+bytes, r.held+held
 	return true
 }
 
@@ -163,7 +178,7 @@ func (r *Round) Finish(blank compaction.Part, schemaID int64, c *compaction.Coor
 	// fail again, as when it was dropped meanwhile.
 	retried := map[string]bool{}
 	for task := range t.tasksInFlight {
-		retried[task.Partition] = true
+		retried[task.unit()] = true
 	}
 	maps.DeleteFunc(t.Backoffs, func(partition string, b Backoff) bool { return b.Until.IsZero() && !retried[partition] })
 	return planned
@@ -172,7 +187,7 @@ func (r *Round) Finish(blank compaction.Part, schemaID int64, c *compaction.Coor
 func namesOf(tasks []compaction.Task) []task {
 	named := make([]task, len(tasks))
 	for i, t := range tasks {
-		named[i].Partition = string(t.Partition)
+		named[i] = task{Partition: string(t.Partition), Keyed: t.Bucket != nil, Bucket: t.BucketID().Number}
 		for _, file := range t.Files {
 			named[i].Names = append(named[i].Names, file.Name)
 		}

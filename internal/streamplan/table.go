@@ -54,7 +54,7 @@ type Cursor struct {
 	// RoundDue asks for a round even if the table has not changed. AwaitsReceipts
 	// says that there are receipts to read or remove.
 	RoundDue, AwaitsReceipts bool
-	// NextRetry, if set, is when the first backoff of a partition ends.
+	// NextRetry, if set, is when the first backoff of a partition ends, or a bucket falls due.
 	NextRetry time.Time
 
 	// Problem is why the last poll or round failed, or the table is Skipped.
@@ -68,6 +68,7 @@ type Cursor struct {
 	// neither skipped, failing nor damaged.
 	MayExpire bool
 
+	Keyed   Keyed
 	Warned  []string
 	Summary Summary
 }
@@ -154,7 +155,7 @@ func (t *Table) PollFailed(problem string) {
 // poll says so.
 func (t *Table) FoundEmpty() {
 	t.rescan()
-	t.RoundDue = false
+	t.RoundDue, t.Buckets = false, nil
 	t.clearProblem()
 }
 
@@ -200,7 +201,7 @@ func (t *Table) EndStep() {
 	for task := range t.tasksInFlight {
 		s.InFlight += len(task.Names)
 	}
-	t.NextRetry = time.Time{}
+	t.NextRetry = t.nextDueBucket()
 	for _, b := range t.Backoffs {
 		if s.Problem = max(s.Problem, b.Reason); !b.Until.IsZero() && (t.NextRetry.IsZero() || b.Until.Before(t.NextRetry)) {
 			t.NextRetry = b.Until

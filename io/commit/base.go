@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 	"github.com/lakedredge/dredge/io/table"
 	"github.com/lakedredge/dredge/io/vectors"
 	"github.com/lakedredge/dredge/model/compaction"
+	"github.com/lakedredge/dredge/model/mergetree"
 	"github.com/lakedredge/dredge/model/paimon"
 )
 
@@ -20,8 +22,11 @@ type Base struct {
 	// Schema is the newest, with the job's overrides. It was read after Snapshot,
 	// so no file of that snapshot has a newer one.
 	Schema *paimon.Schema
-	// Options are read only by [ReadBase].
+	// Options are read only by [ReadBase] and [ReadCompactable].
 	Options compaction.Options
+	// Rules and Picker are read only by [ReadCompactable], for a primary-key table.
+	Rules  mergetree.Rules
+	Picker mergetree.Picker
 	// Vectors holds the whole index manifest, with its entries of other types.
 	Vectors *vectors.Index
 	locator *table.Locator
@@ -43,18 +48,45 @@ func ReadNewest(ctx context.Context, st store.Store, t compaction.Table) (*Base,
 // ReadBase is [ReadNewest] for the compaction of an append table, and also refuses
 // a table that must not be compacted as one.
 func ReadBase(ctx context.Context, st store.Store, t compaction.Table) (*Base, error) {
-	b, err := readNewest(ctx, st, t, compaction.CheckTable)
+	return readCompactable(ctx, st, t, compaction.CheckTable)
+}
+
+// ReadCompactable is [ReadBase] that also takes a primary-key table whose buckets dredge
+// can compact. It does not look for another compactor: see [Base.OtherCompactor].
+func ReadCompactable(ctx context.Context, st store.Store, t compaction.Table) (*Base, error) {
+	return readCompactable(ctx, st, t, func(schema *paimon.Schema) error {
+		if len(schema.PrimaryKeys) == 0 {
+			return compaction.CheckTable(schema)
+		} else if err := compaction.CheckKeyedTable(schema); err != nil {
+			return err
+		}
+		_, err := mergetree.ReadRules(schema)
+		return err
+	})
+}
+
+func readCompactable(ctx context.Context, st store.Store, t compaction.Table, check func(*paimon.Schema) error) (*Base, error) {
+	b, err := readNewest(ctx, st, t, check)
 	if err != nil {
 		return nil, err
 	}
 	if b.Options, err = compaction.ReadOptions(b.Schema.Options); err != nil {
 		return nil, err
 	}
-	if err := compaction.CheckIndex(b.Vectors.Entries(), b.Options); err != nil {
+	if !b.Keyed() {
+		err = compaction.CheckIndex(b.Vectors.Entries(), b.Options)
+	} else if b.Rules, err = mergetree.ReadRules(b.Schema); err == nil {
+		b.Picker, err = mergetree.ReadPicker(b.Schema.Options, b.Rules)
+		err = cmp.Or(err, compaction.CheckKeyedIndex(b.Vectors.Entries(), b.Options))
+	}
+	if err != nil {
 		return nil, err
 	}
 	return b, nil
 }
+
+// Keyed reports whether the table has a primary key.
+func (b *Base) Keyed() bool { return len(b.Schema.PrimaryKeys) > 0 }
 
 func readNewest(ctx context.Context, st store.Store, t compaction.Table, check func(*paimon.Schema) error) (*Base, error) {
 	// The index manifest can expire as soon as its snapshot has a successor.

@@ -59,6 +59,9 @@ type Change struct {
 	// The commit compares no keys. So in a primary-key table, this is where to check
 	// that the files of a level do not overlap.
 	Validate func(ctx context.Context, base *Base, change *Change) error
+
+	// bucket is set by [Committer.Commit], which makes that check and others.
+	bucket *bucketChange
 }
 
 // Result is what became of a [Change].

@@ -1,6 +1,6 @@
 // Package commit changes a Paimon table beside its other writers.
 // [Committer.Apply] commits any [Change], and [Committer.Commit] makes changes of
-// an append table's rewritten files. They keep these rules:
+// rewritten files. They keep these rules:
 //
 //  1. Data is written first, then manifests, then the snapshot, which is created
 //     only if absent. A crash leaves the table as it was, plus orphan files.
@@ -52,6 +52,8 @@ type Committer struct {
 	names  nameCache
 	// probed holds the buckets whose create-if-absent is known to work.
 	probed map[string]bool
+	// others holds, by branch folder, how far other compactors have been looked for.
+	others map[string]compaction.OtherCompactor
 }
 
 // New returns a committer. It makes no request.
@@ -67,7 +69,7 @@ func New(st store.Store, config Config) (*Committer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open commit guard %s: %w", config.Guard.Kind, err)
 	}
-	return &Committer{store: st, config: config, lock: lock, probed: map[string]bool{}}, nil
+	return &Committer{store: st, config: config, lock: lock, probed: map[string]bool{}, others: map[string]compaction.OtherCompactor{}}, nil
 }
 
 // baseReader reads the base of an attempt, and refuses a table that does not suit.
@@ -226,7 +228,7 @@ func (tx *transaction) cleanUp(ctx context.Context) {
 	}
 }
 
-// unusedFiles returns the new data files that the history never added, unless a tag
+// unusedFiles returns the new files that the history never added, unless a tag
 // or a branch could hold them: a rollback erases our commit from the history, but
 // not from what was taken from it.
 func (tx *transaction) unusedFiles(ctx context.Context) (paths []string, _ error) {
@@ -238,11 +240,8 @@ func (tx *transaction) unusedFiles(ctx context.Context) (paths []string, _ error
 		}
 	}
 	for _, p := range tx.changes {
-		for i := 0; p.unused && i < len(p.newFiles); i++ {
-			if kept[keyOf(&p.newFiles[i])] {
-				continue
-			}
-			path, err := p.pathOf(ctx, tx.base, addressOf(&p.newFiles[i]))
+		for _, file := range p.unusedFiles(kept) {
+			path, err := p.pathOf(ctx, tx.base, file)
 			if err != nil {
 				return nil, err
 			}
@@ -263,4 +262,25 @@ func (tx *transaction) unusedFiles(ctx context.Context) (paths []string, _ error
 		return nil, cmp.Or(err, errors.New("the table has tags or branches"))
 	}
 	return paths, nil
+}
+
+// unusedFiles returns the change's new files, if the history has proven them unused.
+func (p *pendingChange) unusedFiles(kept map[vectors.DataFile]bool) (files []table.Address) {
+	for i := 0; p.unused && i < len(p.newFiles); i++ {
+		if !kept[keyOf(&p.newFiles[i])] {
+			files = append(files, addressOf(&p.newFiles[i]))
+		}
+	}
+	// The history is searched for data files alone. A bucket's changelog and index file are
+	// committed with its new data files or not at all, so they are unused if those are.
+	if p.bucket == nil || len(files) == 0 || len(files) < len(p.newFiles) {
+		return files
+	}
+	for i := range p.Changelog {
+		files = append(files, addressOf(&p.Changelog[i]))
+	}
+	for i := range p.IndexAdded {
+		files = append(files, indexAddressOf(&p.IndexAdded[i]))
+	}
+	return files
 }

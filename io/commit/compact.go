@@ -13,7 +13,8 @@ import (
 	"github.com/lakedredge/dredge/model/paimon"
 )
 
-// Commit publishes, as one snapshot, those rewrites whose inputs are unchanged.
+// Commit publishes, as one snapshot, those rewrites whose inputs are unchanged. In a
+// primary-key table, so must be the schema and the rest of the bucket above level 0.
 // Errors are in the outcome, as the reasons of the tasks that they stopped.
 //
 // With no rewrite it only merges manifests, if the table's writers leave that to it.
@@ -22,12 +23,17 @@ func (c *Committer) Commit(ctx context.Context, change compaction.Rewritten) com
 		return c.mergeForWriters(ctx, change)
 	}
 	changes := make([]Change, len(change.Rewrites))
+	read := ReadCompactable
 	for i, r := range change.Rewrites {
-		changes[i] = rewrite(r).change(change.Basis)
+		if r.Task.Bucket == nil {
+			changes[i], read = rewrite(r).change(change.Basis), ReadBase
+		} else {
+			changes[i] = rewrite(r).bucketChange(change.Basis)
+		}
 	}
 	var schema *paimon.Schema // names the partitions in the reports
 	results, notes := c.apply(ctx, change.Table, changes, func(ctx context.Context, st store.Store, t compaction.Table) (*Base, error) {
-		base, err := ReadBase(ctx, st, t)
+		base, err := read(ctx, st, t)
 		if err == nil {
 			schema = base.Schema
 		}
@@ -71,23 +77,29 @@ func ProblemOf(err error) compaction.Problem {
 	return compaction.Problem{Status: status, Reason: store.Redact(err.Error()), Damaged: damaged}
 }
 
-// rewrite is a task of a bucket-unaware append table, and its new files.
+// rewrite is a task and its new files.
 type rewrite compaction.Rewrite
 
-// change also stands for a rewrite that failed, since it may have failed only
-// because another job removed its inputs.
+// change is for an append table. It also stands for a rewrite that failed, since that
+// may have failed only because another job removed its inputs.
 func (r rewrite) change(basis compaction.Basis) Change {
 	c := Change{Kind: paimon.CommitCompact, Basis: basis, Dir: r.Dir, Columns: r.Columns, DropVectors: true, Validate: r.validate}
-	c.Removed = make([]paimon.Entry, 0, len(r.Task.Files))
-	for _, f := range r.Task.Files {
-		c.Removed = append(c.Removed, paimon.Entry{Partition: r.Task.Partition, TotalBuckets: -1, File: paimon.DataFile{
-			FileName: f.Name, FileSize: f.Bytes, RowCount: f.Rows, SchemaID: f.SchemaID, MinSequenceNumber: f.MinSequence,
-		}})
-	}
+	c.Removed = r.inputs()
 	for _, output := range r.Outputs {
 		c.Added = append(c.Added, paimon.Entry{Partition: r.Task.Partition, TotalBuckets: -1, File: output})
 	}
 	return c
+}
+
+// inputs returns entries for the task's files, with as much as the task says of them.
+func (r rewrite) inputs() []paimon.Entry {
+	entries := make([]paimon.Entry, len(r.Task.Files))
+	for i, f := range r.Task.Files {
+		entries[i] = paimon.Entry{Partition: r.Task.Partition, TotalBuckets: -1, File: paimon.DataFile{
+			FileName: f.Name, FileSize: f.Bytes, RowCount: f.Rows, SchemaID: f.SchemaID, MinSequenceNumber: f.MinSequence,
+		}}
+	}
+	return entries
 }
 
 // validate checks that each input has the very deletion vector that the rewrite
@@ -147,6 +159,9 @@ func (r rewrite) report(result Result, schema *paimon.Schema) compaction.TaskRep
 		report.Status, report.SnapshotID = compaction.Committed, result.SnapshotID
 		for i := range r.Outputs {
 			report.Outputs.Count(r.Outputs[i].FileSize)
+		}
+		if r.Task.Bucket != nil && r.Bucket != nil {
+			r.describeBucket(&report)
 		}
 		return report
 	}

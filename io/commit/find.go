@@ -7,6 +7,7 @@ import (
 	"github.com/lakedredge/dredge/internal/par"
 	"github.com/lakedredge/dredge/io/table"
 	"github.com/lakedredge/dredge/io/vectors"
+	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/paimon"
 )
 
@@ -16,10 +17,12 @@ const manifestsAtOnce = 8
 // finder looks up the files of some changes in manifests. It goes by name and not
 // by the manifests' partition bounds, so a writer's wrong bounds hide nothing.
 type finder struct {
-	table    *table.Table
-	cache    *nameCache
-	workers  int
-	names    map[string]bool
+	table   *table.Table
+	cache   *nameCache
+	workers int
+	names   map[string]bool
+	// buckets are those in which every file above level 0 is wanted too.
+	buckets  map[compaction.BucketID]bool
 	hashes   []uint64
 	searched map[string]manifestMatches
 }
@@ -33,9 +36,12 @@ type manifestMatches struct {
 func newFinder(t *table.Table, changes []*pendingChange, cache *nameCache, workers int) *finder {
 	f := &finder{
 		table: t, cache: cache, workers: min(workers, manifestsAtOnce),
-		names: map[string]bool{}, searched: map[string]manifestMatches{},
+		names: map[string]bool{}, buckets: map[compaction.BucketID]bool{}, searched: map[string]manifestMatches{},
 	}
 	for _, p := range changes {
+		if p.bucket != nil {
+			f.buckets[p.bucket.id], f.hashes = true, append(f.hashes, hashBucket(p.bucket.id))
+		}
 		for file := range p.leaving {
 			f.names[file.Name] = true
 		}
@@ -106,11 +112,15 @@ func (f *finder) in(ctx context.Context, manifests []paimon.ManifestMeta) (netEn
 // search reads a manifest near some positions, or else whole. Only then does it
 // return what a nameCache keeps of it.
 func (f *finder) search(ctx context.Context, manifest paimon.ManifestMeta, near []int64) (matches manifestMatches, cached []uint64, err error) {
+	var position uint64
 	matches.unknown, err = f.table.EachEntryNear(ctx, manifest, near, func(e *paimon.Entry) error {
 		if near == nil {
-			cached = append(cached, hashName(e.File.FileName)|uint64(len(cached)))
+			if cached = append(cached, hashName(e.File.FileName)|position); e.File.Level > 0 {
+				cached = append(cached, hashBucket(compaction.BucketOf(e))|position)
+			}
+			position++
 		}
-		if f.names[e.File.FileName] {
+		if f.names[e.File.FileName] || e.File.Level > 0 && f.buckets[compaction.BucketOf(e)] {
 			matches.entries = append(matches.entries, *e)
 		}
 		return nil

@@ -4,6 +4,7 @@ import (
 	"hash/maphash"
 	"slices"
 
+	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/paimon"
 )
 
@@ -14,6 +15,11 @@ var nameSeed = maphash.MakeSeed()
 const positionMask = maxCachedNames - 1
 
 func hashName(name string) uint64 { return maphash.String(nameSeed, name) &^ positionMask }
+
+// hashBucket stands in the cache for a second name of each file above level 0.
+func hashBucket(id compaction.BucketID) uint64 {
+	return maphash.Comparable(nameSeed, id) &^ positionMask
+}
 
 // maxCachedNames caps a nameCache at 32 MiB. A larger table is only slower.
 const maxCachedNames = 4 << 20

@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -35,7 +36,7 @@ func (tx *transaction) validate(ctx context.Context, manifests []paimon.Manifest
 	}
 	tx.explainChanged(ctx, live)
 
-	index, columns := indexByPartition(base), map[int64]string{}
+	index, columns, buckets := indexByPartition(base), map[int64]string{}, tx.bucketStates(live)
 	err = tx.check(ctx, 1, func(ctx context.Context, p *pendingChange) error {
 		if err := p.takeLiveEntries(live); err != nil {
 			return err
@@ -51,8 +52,8 @@ func (tx *transaction) validate(ctx context.Context, manifests []paimon.Manifest
 				return err
 			}
 		}
-		if p.misplaced != nil {
-			return p.misplaced
+		if err := cmp.Or(buckets.check(p), p.misplaced); err != nil {
+			return err
 		}
 		if err := p.checkIndex(base, index, live); err != nil || p.closed {
 			return err
@@ -60,6 +61,9 @@ func (tx *transaction) validate(ctx context.Context, manifests []paimon.Manifest
 		return p.checkNewFiles(ctx, base)
 	})
 	if err != nil {
+		return err
+	}
+	if err := tx.yieldToOthers(ctx); err != nil {
 		return err
 	}
 	claims := map[vectors.DataFile]bool{}

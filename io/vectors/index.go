@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/google/uuid"
-
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/io/table"
 	"github.com/lakedredge/dredge/model/paimon"
@@ -123,7 +121,7 @@ func (x *Index) Without(ctx context.Context, st store.Store, removed map[DataFil
 		if err != nil {
 			return nil, written, err
 		}
-		entry.FileName = "index-" + uuid.NewString() + "-0"
+		entry.FileName = newFileName()
 		entry.FileSize, entry.RowCount, entry.DeletionVectors = int64(len(data)), int64(len(kept)), kept
 		path := store.Join(dir, entry.FileName)
 		written = append(written, path)

@@ -1,4 +1,4 @@
-// Package vectors reads and rewrites Paimon's deletion vectors: the bitmaps of
+// Package vectors reads and writes Paimon's deletion vectors: the bitmaps of
 // deleted row positions that index files hold for data files.
 package vectors
 

@@ -1,5 +1,6 @@
-// Package compaction decides which files of a bucket-unaware append table to
-// merge. It does no I/O.
+// Package compaction says which tables are compacted, describes the work and its
+// outcome, and decides which files of a bucket-unaware append table to merge. Package
+// mergetree does that for a primary-key table. Neither does I/O.
 //
 // The [Coordinator] follows Paimon's AppendCompactCoordinator: given the same
 // files in the same rounds it plans the same tasks, up to the order of files of
@@ -39,6 +40,17 @@ type Task struct {
 	// Partition is the serialised partition row, as the manifests hold it.
 	Partition []byte
 	Files     []File
+	// Bucket is set in a primary-key table.
+	Bucket *Bucket
+}
+
+// BucketID returns the bucket of the task's files. That of an append table is 0.
+func (t Task) BucketID() BucketID {
+	id := BucketID{Partition: string(t.Partition)}
+	if t.Bucket != nil {
+		id.Number = t.Bucket.Number
+	}
+	return id
 }
 
 // Bytes is the total size of the task's files.

@@ -48,6 +48,7 @@ var obstacles = []obstacle{
 	{"clustering.incremental", off, "merging would undo the sort order", compacting},
 	{"clustering.columns", nil, "merging would undo the sort order", compacting},
 	{"sink.clustering.by-columns", nil, "merging would undo the sort order", compacting}, // The older name.
+	{"pk-clustering-override", off, "its files are not in the order of their keys", compacting},
 	{"blob-field", nil, "blob files are aligned with rows", compacting},
 	{"blob-descriptor-field", nil, "blob files are aligned with rows", compacting},
 	{"blob.stored-descriptor-fields", nil, "blob files are aligned with rows", compacting}, // The older name.
@@ -63,10 +64,10 @@ var obstacles = []obstacle{
 }
 
 // CheckTable returns an [Unsupported] if a table with this schema must not be
-// compacted, and another error if its options cannot be read.
+// compacted as an append table, and another error if its options cannot be read.
 func CheckTable(schema *paimon.Schema) error {
 	if len(schema.PrimaryKeys) > 0 {
-		return Unsupported("it has a primary key, and only append tables are compacted")
+		return Unsupported("it has a primary key, so it cannot be compacted as an append table")
 	}
 	bucket, err := schema.Options.Bucket()
 	if err != nil {
@@ -75,6 +76,31 @@ func CheckTable(schema *paimon.Schema) error {
 	if bucket != -1 {
 		return unsupported("it has fixed buckets (bucket=%d), whose rows must stay in order", bucket)
 	}
+	return checkFormat(schema)
+}
+
+// CheckKeyedTable is [CheckTable] for a primary-key table. It leaves the options that say
+// how records merge to mergetree.ReadRules.
+func CheckKeyedTable(schema *paimon.Schema) error {
+	bucket, err := schema.Options.Bucket()
+	crosses := slices.ContainsFunc(schema.PartitionKeys, func(key string) bool { return !slices.Contains(schema.PrimaryKeys, key) })
+	switch {
+	case err != nil:
+		return err
+	case len(schema.PrimaryKeys) == 0:
+		return Unsupported("it has no primary key")
+	case bucket == paimon.PostponeBucket:
+		return Unsupported("it has postponed buckets (bucket=-2), whose rows have yet to be sorted into real ones")
+	case bucket == 0 || bucket < -1:
+		return unsupported("it has bucket=%d, which this dredge does not know", bucket)
+	case bucket == -1 && crosses:
+		return Unsupported("its primary key lacks a partition key, and Paimon's own job does not compact a table with cross-partition updates either")
+	}
+	return checkFormat(schema)
+}
+
+// checkFormat makes the checks that hold for tables of both kinds.
+func checkFormat(schema *paimon.Schema) error {
 	if err := checkObstacles(schema, compacting); err != nil {
 		return err
 	}
@@ -118,6 +144,8 @@ func patternObstacle(key, value string) (why string) {
 	case value == "":
 	case strings.HasPrefix(key, "file-index.") && strings.HasSuffix(key, ".columns"):
 		return "merged files would lose their file index"
+	case strings.HasPrefix(key, "pk-") && strings.HasSuffix(key, ".index.columns"):
+		return "its primary-key index would go stale"
 	case strings.HasPrefix(key, "fields.") && strings.HasSuffix(key, ".map.storage-layout") && !strings.EqualFold(value, "default"):
 		return "the physical layout differs from file to file"
 	}
@@ -142,39 +170,57 @@ func CheckKnown(where string, unknown []paimon.UnknownField) error {
 	return nil
 }
 
-// CheckIndex returns an [Unsupported] if a table's index files rule out
+// CheckIndex returns an [Unsupported] if an append table's index files rule out
 // compaction.
 func CheckIndex(entries []paimon.IndexEntry, options Options) error {
+	return checkIndex(entries, options.DeletionVectors, false)
+}
+
+// CheckKeyedIndex is [CheckIndex] for a primary-key table. The hash index of dynamic
+// buckets stays true, since no row changes its bucket.
+func CheckKeyedIndex(entries []paimon.IndexEntry, options Options) error {
+	return checkIndex(entries, options.DeletionVectors, true)
+}
+
+func checkIndex(entries []paimon.IndexEntry, vectorsEnabled, keyed bool) error {
 	for i := range entries {
 		switch e := &entries[i]; {
+		case keyed && e.IndexType == paimon.IndexHash && e.Kind == paimon.Add:
 		case e.IndexType != paimon.IndexDeletionVectors:
 			return unsupported("it has an index of type %q, which would go stale", e.IndexType)
-		case e.Kind != paimon.Add || e.Bucket != 0:
+		case e.Kind != paimon.Add || e.Bucket != 0 && !keyed:
 			return unsupported("its index manifest has a %s entry for bucket %d", e.Kind, e.Bucket)
 		case e.ExternalPath != "":
 			return Unsupported("its deletion vectors lie outside the table")
-		case len(e.DeletionVectors) > 0 && !options.DeletionVectors:
+		case len(e.DeletionVectors) > 0 && !vectorsEnabled:
 			return Unsupported("it has deletion vectors although deletion-vectors.enabled is off")
 		}
 	}
 	return nil
 }
 
-// CheckEntry returns an [Unsupported] if the file of a manifest entry must not
-// be rewritten. The reason does not name the file, so reasons can be tallied.
-func CheckEntry(e *paimon.Entry) error {
+// CheckEntry returns an [Unsupported] if the file of an append table's manifest entry
+// must not be rewritten. The reason does not name the file, so reasons can be tallied.
+func CheckEntry(e *paimon.Entry) error { return checkEntry(e, false) }
+
+// CheckKeyedEntry is [CheckEntry] for a primary-key table.
+func CheckKeyedEntry(e *paimon.Entry) error { return checkEntry(e, true) }
+
+func checkEntry(e *paimon.Entry, keyed bool) error {
 	switch f := &e.File; {
+	case keyed && (e.Bucket < 0 || f.Level < 0):
+		return Unsupported("not yet sorted into a bucket")
 	case !strings.HasSuffix(f.FileName, ".parquet"):
 		return Unsupported("not Parquet")
-	case e.Bucket != 0 || e.TotalBuckets != -1:
+	case !keyed && (e.Bucket != 0 || e.TotalBuckets != -1):
 		return Unsupported("written with fixed buckets")
-	case f.Level != 0:
+	case !keyed && f.Level != 0:
 		return Unsupported("clustered, and merging would undo the sort order")
 	case f.FirstRowID != nil || f.WriteCols != nil || f.WriteColsSequences != nil:
 		return Unsupported("written with row tracking or data evolution")
 	case f.ExternalPath != "":
 		return Unsupported("stored outside the table")
-	case f.DeleteRowCount != nil && *f.DeleteRowCount != 0:
+	case !keyed && f.DeleteRowCount != nil && *f.DeleteRowCount != 0:
 		return Unsupported("holds retractions")
 	case slices.ContainsFunc(f.ExtraFiles, func(name string) bool { return !strings.HasSuffix(name, ".index") }):
 		return Unsupported("has a sidecar file that is not a file index")

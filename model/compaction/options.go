@@ -59,9 +59,8 @@ func ReadOptions(o paimon.Options) (Options, error) {
 // to the compaction job.
 func MergesForWriters(o paimon.Options) bool {
 	// A writer would not start with a value that cannot be read.
-	writeOnly, _ := o.Bool("write-only", false)
 	skips, _ := o.Bool("manifest.merge.skip-on-write-only", false)
-	return writeOnly && skips
+	return WriteOnly(o) && skips
 }
 
 func ratio(o paimon.Options, key, fallback string) (float64, error) {

@@ -14,6 +14,8 @@ const (
 	LeftBusy       = "the partition was written within --partition_idle_time"
 	LeftExpired    = "the partition has expired, and compaction.skip-expired-partitions is set"
 	LeftStillSmall = "just merged and still small; another run can merge them further"
+	// LeftUnselectedBucket is for the files of a primary-key table, which need not be small.
+	LeftUnselectedBucket = "the bucket was not selected"
 )
 
 // Survey is what planning found in a table.
@@ -30,6 +32,9 @@ type Survey struct {
 	Unmatched []string `json:"unmatched,omitempty"`
 	// MergesManifests says that there is no task, and a part that only merges manifests.
 	MergesManifests bool `json:"merges_manifests,omitempty"`
+	// Buckets is set for a primary-key table. SmallBytes is then 0, and Left has the files
+	// that would otherwise have been picked.
+	Buckets *BucketSurvey `json:"buckets,omitempty"`
 	// Notes are faults that did not stop the planning.
 	Notes []string `json:"notes,omitempty"`
 	// Problem says why the table was skipped, or its planning failed.
@@ -101,6 +106,8 @@ type TableReport struct {
 	MergesManifests bool `json:"merges_manifests,omitempty"`
 	// PlannedCommits counts the parts that the tasks were planned in.
 	PlannedCommits int `json:"planned_commits"`
+	// Buckets is set for a primary-key table that was surveyed.
+	Buckets *BucketSurvey `json:"buckets,omitempty"`
 }
 
 // Ledger folds the records of one table, which may repeat and come in any
@@ -153,7 +160,8 @@ func (l *Ledger) Report(name, path string) TableReport {
 	r := TableReport{Name: name, Path: path, Status: Done, Snapshots: append([]int64{}, l.merges...), Notes: slices.Compact(slices.Sorted(slices.Values(l.notes)))}
 	r.Tasks = slices.AppendSeq([]TaskReport{}, maps.Values(l.tasks))
 	slices.SortFunc(r.Tasks, func(a, b TaskReport) int {
-		return cmp.Or(cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.Inputs.Bytes, b.Inputs.Bytes), cmp.Compare(a.ID, b.ID))
+		return cmp.Or(cmp.Compare(a.Partition, b.Partition), cmp.Compare(a.Bucket.Number, b.Bucket.Number),
+			cmp.Compare(a.Inputs.Bytes, b.Inputs.Bytes), cmp.Compare(a.ID, b.ID))
 	})
 	var survey Survey
 	if l.survey != nil && l.survey.Problem == nil {
@@ -169,7 +177,7 @@ func (l *Ledger) Report(name, path string) TableReport {
 	}
 	slices.Sort(r.Snapshots)
 	r.Snapshots = slices.Compact(r.Snapshots)
-	r.Left = leftFiles(survey, r.Tasks)
+	r.Left, r.Buckets = leftFiles(survey, r.Tasks), survey.Buckets.after(r.Tasks, survey.SnapshotID)
 	if l.survey != nil && l.survey.Problem != nil {
 		if r.Status, r.Reason = l.survey.Problem.Status, l.survey.Problem.Reason; l.survey.Problem.Damaged {
 			r.Damage = r.Reason

@@ -56,6 +56,11 @@ type Part struct {
 	Ticket string
 }
 
+// Keyed reports whether the part's tasks are buckets of a primary-key table.
+func (p Part) Keyed() bool {
+	return len(p.Tasks) > 0 && !slices.ContainsFunc(p.Tasks, func(t Task) bool { return t.Bucket == nil })
+}
+
 // Rewritten is a part whose new files are written, and not yet committed.
 type Rewritten struct {
 	Table Table
@@ -84,6 +89,9 @@ type Rewrite struct {
 	SetAside bool
 	// PlannedID is the id of the task as planned, if files were taken out of it.
 	PlannedID string
+	// Bucket is set if Task has one, and there is no Problem. Outputs then replace only
+	// some of the task's files, and Vectors is empty.
+	Bucket *BucketRewrite
 }
 
 // Status is the fate of a task or a table.
@@ -128,6 +136,8 @@ type TaskReport struct {
 	File       string `json:"file,omitempty"`
 	// Damaged is as in a [Problem].
 	Damaged bool `json:"damaged,omitempty"`
+	// Bucket is zero in an append table.
+	Bucket BucketTask `json:"bucket,omitzero"`
 }
 
 // Outcome is what committing a [Rewritten] did.
@@ -160,6 +170,11 @@ func (t Task) Report(schema *paimon.Schema) TaskReport {
 	id.Write(t.Partition)
 	for _, name := range names {
 		id.Write([]byte(name + "/"))
+	}
+	if b := t.Bucket; b != nil {
+		// A file that is upgraded can be the whole of a later task too.
+		id.Write([]byte(b.Levels))
+		report.Bucket = BucketTask{Number: b.Number, OutputLevel: b.OutputLevel, Before: b.Before, After: b.After}
 	}
 	report.ID = hex.EncodeToString(id.Sum(nil)[:12])
 	return report

@@ -153,6 +153,15 @@ func (s *Snapshot) ByDredge() bool {
 	return strings.HasPrefix(s.CommitUser, DredgeUserPrefix) && s.CommitIdentifier == BatchCommitIdentifier
 }
 
+// flussTieringUser commits under the batch identifier, but keeps running.
+const flussTieringUser = "__fluss_lake_tiering"
+
+// ByStream reports whether a streaming job made the commit: one that commits at
+// checkpoints, or Fluss's tiering. A stream of dredge's own is not among them.
+func (s *Snapshot) ByStream() bool {
+	return s.CommitIdentifier != BatchCommitIdentifier || s.CommitUser == flussTieringUser
+}
+
 // ReassignPlan returns the name of one more file that the snapshot needs, or "".
 // Since 2.1, a commit that reassigns row ids keeps its plan in the manifest folder,
 // as snapshot-<id>-<uuid>.reassign-plan, and names it only in its Properties.

@@ -12,9 +12,6 @@ import (
 const DefaultWriterTimeRetained = 7 * 24 * time.Hour
 
 const (
-	// flussTieringUser commits under the batch identifier, but like a streaming
-	// writer it looks for its last snapshot to learn how far it had got.
-	flussTieringUser = "__fluss_lake_tiering"
 	// stoppedAfter is the silence after which a streaming writer may have stopped.
 	stoppedAfter = time.Hour
 	// longestWrite bounds the time from a file's writing to the checkpoint that names
@@ -86,7 +83,8 @@ func (w *writerScan) writerNeeding(i int) (Writer, bool) {
 		return Writer{}, false
 	}
 	s := w.history.Snapshot(w.history.Snapshots[i])
-	if s == nil || !fromCheckpoint(s) && s.CommitUser != flussTieringUser || older(s.Time(), w.policy.WritersSince) {
+	// Fluss's tiering too looks for its last snapshot, to learn how far it had got.
+	if s == nil || !s.ByStream() || older(s.Time(), w.policy.WritersSince) {
 		return Writer{}, false
 	}
 	for len(w.others) > 0 && w.others[0].ID <= s.ID {

@@ -1,6 +1,6 @@
-// Package compact merges the small files of Paimon's bucket-unaware append
-// tables: in one batch pass with [Run], or for as long as it is left running with
-// [Stream].
+// Package compact merges the small files of Paimon's bucket-unaware append tables,
+// and the sorted runs of its primary-key tables: in one batch pass with [Run], or for
+// as long as it is left running with [Stream].
 //
 // Work is committed in parts, so a run may be interrupted at any point and keeps
 // what it has committed. Writers may keep committing: a task whose files they
@@ -25,6 +25,7 @@ import (
 	"github.com/lakedredge/dredge/io/commit"
 	"github.com/lakedredge/dredge/model/action"
 	"github.com/lakedredge/dredge/model/compaction"
+	"github.com/lakedredge/dredge/model/mergetree"
 	"github.com/lakedredge/dredge/model/paimon"
 	"github.com/lakedredge/dredge/model/retention"
 	"github.com/lakedredge/dredge/pipelines/internal/launch"
@@ -57,6 +58,15 @@ type Config struct {
 	// [planning.DefaultPartFiles].
 	CommitFiles int
 
+	// Strategy is "full" or "minor", and bears only on primary-key tables. By default it is
+	// full in a batch and minor in a stream.
+	Strategy string
+	// Buckets, unless empty, lists the only buckets to compact, as in "0-9,20".
+	Buckets string
+	// OtherCompactorStopped is the user's word that the job which used to compact the one
+	// table that is named has stopped. Its compactions before the launch then do not count.
+	OtherCompactorStopped bool
+
 	// Guard is what keeps other writers from overwriting our snapshots. None is
 	// needed if the catalog of Tables publishes them, or has its lock enabled.
 	Guard commit.Guard
@@ -82,8 +92,9 @@ type Config struct {
 // Validate returns the first fault that shows without any connection, or nil.
 func (c Config) Validate() error {
 	_, optionsErr := compaction.ReadOptions(c.overrides())
+	_, pickerErr := mergetree.ReadPicker(c.overrides(), mergetree.Rules{Lookup: true})
 	_, tasksErr := c.tasksAtOnce()
-	if err := cmp.Or(c.Tables.Validate(), c.Runner.Validate(), c.planParams().Validate(), c.Guard.Validate(), optionsErr, tasksErr, retention.Overrides{Options: c.TableOptions}.Validate()); err != nil {
+	if err := cmp.Or(c.Tables.Validate(), c.Runner.Validate(), c.planParams(time.Now()).Validate(), c.Guard.Validate(), optionsErr, pickerErr, tasksErr, retention.Overrides{Options: c.TableOptions}.Validate()); err != nil {
 		return err
 	}
 	if err := c.Runner.CheckPaths(c.Tables.Path, c.Tables.Warehouse); err != nil {
@@ -115,11 +126,20 @@ func (c Config) overrides() paimon.Options {
 // zone names the writers' zone for workers, whose own may differ from this process's.
 func (c Config) zone() string { return cmp.Or(c.TimeZone, localzone.Name()) }
 
-func (c Config) planParams() planning.Params {
-	params := planning.Params{Selection: c.Partitions, PartFiles: c.CommitFiles, TimeZone: c.zone()}
+// bucketPolicy takes the time of the launch.
+func (c Config) bucketPolicy(launched time.Time) compaction.BucketPolicy {
+	policy := compaction.BucketPolicy{Strategy: c.Strategy, Buckets: c.Buckets, Named: c.Tables.NamesOneTable()}
+	if c.OtherCompactorStopped {
+		policy.StoppedBeforeMillis = launched.UnixMilli()
+	}
+	return policy
+}
+
+func (c Config) planParams(launched time.Time) planning.Params {
+	params := planning.Params{Selection: c.Partitions, PartFiles: c.CommitFiles, TimeZone: c.zone(), Buckets: c.bucketPolicy(launched)}
 	// Validate reports a zone that cannot be loaded.
 	if zone, err := action.LoadZone(c.TimeZone); err == nil && c.PartitionIdleTime > 0 {
-		params.IdleSince = time.Now().Add(-c.PartitionIdleTime).In(zone)
+		params.IdleSince = launched.Add(-c.PartitionIdleTime).In(zone)
 	}
 	return params
 }
@@ -146,6 +166,7 @@ const maxTasksAtOnce = 1 << 20
 // the one table that was named cannot be compacted. After an interrupt or a
 // failure the result says what had been committed by then.
 func Run(ctx context.Context, config Config) (result Result, err error) {
+	launched := time.Now()
 	config.Runner.Store = config.Tables.Storage(config.Runner.Store)
 	if err := config.Validate(); err != nil {
 		return Result{}, err
@@ -180,7 +201,7 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 		result.AuditLog = run.Env.Journal
 	}
 	p, s := beam.NewPipelineWithRoot()
-	if err := build(s, run.Env, tables, choice.Tables, config); err != nil {
+	if err := build(s, run.Env, tables, choice.Tables, config, launched); err != nil {
 		return result, err
 	}
 	isolate.Begin(result.Run, !config.Runner.OnCluster() && len(tables) > 1)
@@ -197,14 +218,14 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	return result, err
 }
 
-func build(s beam.Scope, env transforms.Env, tables []compaction.Table, found []catalog.Table, config Config) error {
+func build(s beam.Scope, env transforms.Env, tables []compaction.Table, found []catalog.Table, config Config, launched time.Time) error {
 	tasks, err := config.tasksAtOnce()
 	if err != nil {
 		return err
 	}
-	params := config.planParams()
+	params := config.planParams(launched)
 	// A part has to keep every core busy.
-	params.PartBytes = max(planning.DefaultPartBytes, int64(tasks)<<30)
+	params.PartBytes, params.PartBuckets = max(planning.DefaultPartBytes, int64(tasks)<<30), tasks
 	planned, err := planning.Plan(s, env, beam.CreateList(s, tables), params)
 	if err != nil || config.DryRun {
 		return err

@@ -15,12 +15,12 @@ import (
 	"github.com/lakedredge/dredge/internal/field"
 	"github.com/lakedredge/dredge/internal/isolate"
 	"github.com/lakedredge/dredge/internal/metrics"
+	"github.com/lakedredge/dredge/internal/planner"
 	"github.com/lakedredge/dredge/internal/progress"
 	"github.com/lakedredge/dredge/internal/streamstate"
 	"github.com/lakedredge/dredge/internal/waits"
 	"github.com/lakedredge/dredge/io/catalog"
 	"github.com/lakedredge/dredge/io/commit"
-	"github.com/lakedredge/dredge/io/datafile"
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/io/table"
 	"github.com/lakedredge/dredge/model/compaction"
@@ -133,6 +133,7 @@ func (r *StreamResult) count(w streamstate.Work, damage map[string]string) {
 // It fails at once if the tables cannot be found, or the one table that was named
 // cannot be compacted. After that, no table and no storage error ends it.
 func Stream(ctx context.Context, config StreamConfig) (result StreamResult, err error) {
+	policy := config.bucketPolicy(time.Now())
 	config.Runner.Store = config.Tables.Storage(config.Runner.Store)
 	if err := config.Validate(); err != nil {
 		return result, err
@@ -148,7 +149,7 @@ func Stream(ctx context.Context, config StreamConfig) (result StreamResult, err 
 	if err != nil {
 		return result, err
 	}
-	if err := checkTables(ctx, st, choice.Tables, config.Config); err != nil {
+	if err := checkTables(ctx, st, choice.Tables, config.Config, policy); err != nil {
 		return result, err
 	}
 	stream := streamstate.Begin(result.Run)
@@ -170,7 +171,7 @@ func Stream(ctx context.Context, config StreamConfig) (result StreamResult, err 
 		run.Journal.AllowRotation(result.Run, StreamJob)
 	}
 	p, s := beam.NewPipelineWithRoot()
-	if err := buildStream(s, run.Env, config); err != nil {
+	if err := buildStream(s, run.Env, config, policy); err != nil {
 		return result, err
 	}
 	jobCtx, cancel := waits.Outlast(ctx, func(ctx context.Context) { drain(ctx, stream, cmp.Or(config.StopTimeout, DefaultStopTimeout)) })
@@ -199,7 +200,7 @@ func drain(ctx context.Context, stream *streamstate.Stream, timeout time.Duratio
 }
 
 // checkTables finds at launch the faults that waiting would not mend.
-func checkTables(ctx context.Context, st store.Store, found []catalog.Table, config Config) error {
+func checkTables(ctx context.Context, st store.Store, found []catalog.Table, config Config, policy compaction.BucketPolicy) error {
 	switch {
 	case len(found) == 0 && config.Tables.NamesOneTable():
 		return errors.New("the one table that is named is also excluded")
@@ -207,7 +208,8 @@ func checkTables(ctx context.Context, st store.Store, found []catalog.Table, con
 		slog.Warn(field.Text("no table matches yet; {IncludingTables} and {ExcludingTables} match the whole of database.table"))
 	case config.Tables.NamesOneTable():
 		t := found[0].Target(config.overrides())
-		if err := checkTable(ctx, st, t, config.Partitions); err != nil {
+		plan := planner.Config{Selection: config.Partitions, Buckets: policy, Stream: true, Now: time.Now(), Workers: launch.Env(config.Runner).Workers()}
+		if err := checkTable(ctx, st, t, plan); err != nil {
 			return fmt.Errorf("table %q cannot be compacted: %w", t.Name, err)
 		}
 	}
@@ -221,24 +223,29 @@ func checkTables(ctx context.Context, st store.Store, found []catalog.Table, con
 	return config.checkGuard(ctx, st, tables)
 }
 
-func checkTable(ctx context.Context, st store.Store, t compaction.Table, partitions compaction.Selection) error {
-	if _, err := commit.ReadBase(ctx, st, t); err != nil && !errors.Is(err, table.ErrNoSnapshot) {
+func checkTable(ctx context.Context, st store.Store, t compaction.Table, plan planner.Config) error {
+	base, err := commit.ReadCompactable(ctx, st, t)
+	if errors.Is(err, table.ErrNoSnapshot) {
+		schema, err := table.Open(st, t.Path).Branch(t.Overrides["branch"]).LatestSchema(ctx)
+		if err != nil {
+			return err
+		}
+		return plan.Check(t.Override(schema))
+	} else if err != nil {
 		return err
 	}
-	schema, err := table.Open(st, t.Path).Branch(t.Overrides["branch"]).LatestSchema(ctx)
-	if err != nil {
+	p, err := planner.New(t, base, plan, nil)
+	if err != nil || !base.Keyed() {
 		return err
 	}
-	schema = t.Override(schema)
-	_, err = partitions.Bind(schema)
-	return cmp.Or(err, datafile.CheckTable(schema, schema.Options))
+	return p.Buckets().Admit(ctx, &compaction.OtherCompactor{})
 }
 
 // recordsStream reports whether a stream's work goes in the run's journal, which
 // then grows. A cluster's workers have no other way to say what they did.
 func (c Config) recordsStream() bool { return c.Runner.AuditLog != "" || c.Runner.OnCluster() }
 
-func buildStream(s beam.Scope, env transforms.Env, config StreamConfig) error {
+func buildStream(s beam.Scope, env transforms.Env, config StreamConfig, policy compaction.BucketPolicy) error {
 	tasks, tasksErr := config.tasksAtOnce()
 	watch, err := config.watchParams()
 	if err := cmp.Or(tasksErr, err); err != nil {
@@ -249,9 +256,9 @@ func buildStream(s beam.Scope, env transforms.Env, config StreamConfig) error {
 		return err
 	}
 	planned, expirable, err := coordinating.Follow(s, env, polls, coordinating.Params{
-		Selection: config.Partitions, Overrides: config.overrides(), PartFiles: config.CommitFiles, TimeZone: config.zone(),
+		Selection: config.Partitions, Overrides: config.overrides(), PartFiles: config.CommitFiles, TimeZone: config.zone(), Buckets: policy,
 		// A part has to keep every core busy.
-		PartBytes: max(coordinating.DefaultPartBytes, int64(tasks)<<29),
+		PartBytes: max(coordinating.DefaultPartBytes, int64(tasks)<<29), PartBuckets: tasks,
 	})
 	if err != nil {
 		return err

@@ -50,7 +50,7 @@ func (p *streamPass) run(ctx context.Context) error {
 		return err
 	}
 	p.next.PartitionsNext = 0
-	base, err := commit.ReadBase(ctx, st, compaction.Table{Path: p.table.Path, Overrides: paimon.Options{"branch": p.fn.Branch}})
+	base, err := commit.ReadCompactable(ctx, st, compaction.Table{Path: p.table.Path, Overrides: paimon.Options{"branch": p.fn.Branch}})
 	if _, skipped := errors.AsType[compaction.Unsupported](err); skipped || errors.Is(err, table.ErrNoSnapshot) || errors.Is(err, table.ErrNoSchema) {
 		return nil
 	} else if err != nil {

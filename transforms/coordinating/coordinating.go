@@ -58,7 +58,8 @@ const (
 	DefaultParts     = 4
 )
 
-// Params configure Plan. The zero value plans whole tables.
+// Params configure Plan. The zero value plans whole tables, and leaves a primary-key
+// table alone if another job may be compacting it.
 type Params struct {
 	// Selection picks partitions.
 	Selection compaction.Selection
@@ -68,20 +69,25 @@ type Params struct {
 	// see [action.LoadZone]. By default it is each worker's own.
 	TimeZone string
 	// PartFiles and PartBytes bound the inputs of a part, and so of a commit. Only
-	// a single task can have more bytes.
+	// a single task can have more bytes. A bucket's task is never split, so it can have more files too.
 	PartFiles int
 	PartBytes int64
 	// Parts bounds the parts of one table that are planned and not yet reported.
 	Parts int
+	// Buckets is for primary-key tables.
+	Buckets compaction.BucketPolicy
+	// PartBuckets is how many buckets a part takes before PartBytes can end it. Give
+	// rewriting's Tasks, so that large buckets keep its cores busy.
+	PartBuckets int
 }
 
 // Validate returns the first fault of p, or nil.
 func (p Params) Validate() error {
-	if p.PartFiles < 0 || p.PartBytes < 0 || p.Parts < 0 {
+	if p.PartFiles < 0 || p.PartBytes < 0 || p.Parts < 0 || p.PartBuckets < 0 {
 		return errors.New("the limits of a commit cannot be negative")
 	}
 	_, err := action.LoadZone(p.TimeZone)
-	return cmp.Or(p.Selection.Validate(), err)
+	return cmp.Or(p.Selection.Validate(), p.Buckets.Validate(), err)
 }
 
 func (p Params) withDefaults(env transforms.Env) Params {

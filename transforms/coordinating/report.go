@@ -72,6 +72,10 @@ func logOutcome(outcome compaction.Outcome) {
 	log, work := slog.With("table", outcome.Table.Name), streamstate.WorkOf(outcome.Tasks)
 	var snapshot, conflicted, failed int64
 	for _, task := range outcome.Tasks {
+		log, keyed := log, task.Bucket != compaction.BucketTask{}
+		if keyed && task.Status != compaction.Committed {
+			log = log.With("bucket", task.Bucket.Number)
+		}
 		switch task.Status {
 		case compaction.Committed:
 			snapshot = max(snapshot, task.SnapshotID)
@@ -80,7 +84,9 @@ func logOutcome(outcome compaction.Outcome) {
 				log.Info("task dropped in a conflict", "partition", task.Partition, "reason", task.Reason)
 			}
 		default:
-			if failed++; task.File != "" {
+			if failed++; task.File != "" && keyed {
+				log.Warn("a file stops its bucket from being compacted", "file", task.File, "reason", task.Reason)
+			} else if task.File != "" {
 				log.Warn("file set aside", "file", task.File, "reason", task.Reason)
 			} else if failed <= maxTaskLines {
 				log.Warn("task failed; it will be tried again", "partition", task.Partition, "error", task.Reason)

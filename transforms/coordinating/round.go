@@ -42,12 +42,13 @@ func (f *follower) planRound(ctx context.Context, poll watching.Poll) (_ []compa
 	t := poll.Table.Target(f.params.Overrides)
 	r := &reader{follower: f, round: f.BeginRound(factsOf(poll), streamplan.Limits{
 		Parts: f.params.Parts, PartFiles: f.params.PartFiles, PartBytes: f.params.PartBytes,
+		PartBuckets: f.params.PartBuckets, BucketFiles: planner.MaxBucketFiles,
 		InFlightElsewhere: streamstate.Of(f.env.Run).InFlightElsewhere(t.Name),
 	}, time.Now())}
 	if r.round == nil {
 		return nil, nil
 	}
-	if r.base, err = commit.ReadBase(ctx, f.store, t); err != nil {
+	if r.base, err = commit.ReadCompactable(ctx, f.store, t); err != nil {
 		return nil, err
 	}
 	zone, err := action.LoadZone(f.params.TimeZone)
@@ -55,16 +56,21 @@ func (f *follower) planRound(ctx context.Context, poll watching.Poll) (_ []compa
 		return nil, err
 	}
 	// These limits hand over one task at a time, as it is the round that makes the parts.
-	r.planner, err = planner.New(t, r.base, planner.Config{Selection: f.params.Selection, Now: time.Now().In(zone), PartFiles: 1, PartBytes: 1}, func(one compaction.Part) error {
+	config := planner.Config{
+		Selection: f.params.Selection, Now: time.Now().In(zone), PartFiles: 1, PartBytes: 1,
+		Buckets: f.params.Buckets, Stream: true, Workers: f.env.Workers(),
+	}
+	r.planner, err = planner.New(t, r.base, config, func(one compaction.Part) error {
 		r.round.Add(one.Tasks[0])
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	f.warnOfOptions(r.base.Schema.Options)
-
-	if err = r.readDeltas(ctx); errors.Is(err, errScan) {
+	f.SetKeyed(r.base.Keyed())
+	if buckets := r.planner.Buckets(); buckets != nil {
+		err = r.planBuckets(ctx, buckets, t.Name, config.Now, poll.Interval)
+	} else if err = r.readDeltas(ctx); errors.Is(err, errScan) {
 		err = r.scan(ctx, t.Name)
 	}
 	if err == nil {
@@ -73,6 +79,7 @@ func (f *follower) planRound(ctx context.Context, poll watching.Poll) (_ []compa
 	if err != nil && !errors.Is(err, streamplan.ErrEnough) {
 		return nil, err
 	}
+	f.warnOfOptions(r.base.Schema.Options)
 	if f.LastRead == 0 {
 		slog.Info("following table", "table", t.Name, "snapshot", r.base.Snapshot.ID, "interval", poll.Interval)
 	}
@@ -81,7 +88,7 @@ func (f *follower) planRound(ctx context.Context, poll watching.Poll) (_ []compa
 }
 
 func (f *follower) warnOfOptions(options paimon.Options) {
-	if writeOnly, _ := options.Bool("write-only", false); !writeOnly {
+	if !compaction.WriteOnly(options) && !f.Keyed.Outgrown {
 		f.WarnOnce("the table is not write-only, so its writers compact it too and will conflict with dredge; set write-only=true")
 	}
 }
@@ -110,32 +117,45 @@ func (r *reader) offer(ctx context.Context, e *paimon.Entry) error {
 
 // scan offers every live file.
 func (r *reader) scan(ctx context.Context, name string) error {
-	if r.LastRead != 0 {
-		progress.BoardOf(r.env.Run).Count(name, streamstate.Work{Rescans: 1})
-	}
+	r.countScan(name)
 	unknown, err := r.base.Table.LiveEntries(ctx, r.base.Snapshot, table.Filter{}, func(e paimon.Entry) error { return r.offer(ctx, &e) })
 	if err != nil {
 		return err
 	}
+	r.endScan()
+	return compaction.CheckKnown("manifest", unknown)
+}
+
+func (r *reader) countScan(name string) {
+	if r.LastRead != 0 {
+		progress.BoardOf(r.env.Run).Count(name, streamstate.Work{Rescans: 1})
+	}
+}
+
+func (r *reader) endScan() {
 	r.round.EndScan()
-	err = compaction.CheckKnown("manifest", unknown)
-	if unmatched := r.planner.Unmatched.Parts(); err == nil && r.LastRead == 0 && len(unmatched) > 0 {
+	if unmatched := r.planner.Unmatched.Parts(); r.LastRead == 0 && len(unmatched) > 0 {
 		r.WarnOnce(field.Text("no partition matches these parts of {Partitions} or {Where} yet"), "parts", unmatched)
 	}
-	return err
+}
+
+// deltaEntries returns what was committed since the last round, or errScan.
+func (r *reader) deltaEntries(ctx context.Context) (entries []paimon.Entry, _ error) {
+	manifests, err := r.deltaManifests(ctx)
+	if err == nil {
+		entries, err = r.entriesOf(ctx, manifests)
+	}
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, errScan // expiry or a rollback has overtaken us
+	}
+	return entries, err
 }
 
 // readDeltas offers what was committed since the last round. If it gives errScan,
 // it has changed nothing.
 func (r *reader) readDeltas(ctx context.Context) error {
-	manifests, err := r.deltaManifests(ctx)
-	var entries []paimon.Entry
-	if err == nil {
-		entries, err = r.entriesOf(ctx, manifests)
-	}
-	if errors.Is(err, store.ErrNotFound) {
-		return errScan // expiry or a rollback has overtaken us
-	} else if err != nil {
+	entries, err := r.deltaEntries(ctx)
+	if err != nil {
 		return err
 	}
 	for _, e := range r.ApplyDeltas(entries, r.planner.Coordinator) {

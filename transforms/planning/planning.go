@@ -1,5 +1,5 @@
-// Package planning finds the small files of append tables, and groups them into
-// tasks as Paimon's coordinator does. It changes nothing.
+// Package planning makes tasks as Paimon does: of the small files of an append table,
+// and of the sorted runs of each bucket of a primary-key table. It changes nothing.
 package planning
 
 import (
@@ -36,7 +36,8 @@ const (
 	DefaultPartBytes = 8 << 30
 )
 
-// Params configure Plan. The zero value plans whole tables.
+// Params configure Plan. The zero value plans whole tables, and leaves a primary-key
+// table alone if another job may be compacting it.
 type Params struct {
 	// Selection picks partitions.
 	Selection compaction.Selection
@@ -52,15 +53,20 @@ type Params struct {
 	// snapshots.
 	PartFiles int
 	PartBytes int64
+	// Buckets is for primary-key tables.
+	Buckets compaction.BucketPolicy
+	// PartBuckets is how many buckets a part takes before PartBytes can end it. Give
+	// rewriting's Tasks, so that large buckets keep its cores busy.
+	PartBuckets int
 }
 
 // Validate returns the first fault of p, or nil.
 func (p Params) Validate() error {
-	if p.PartFiles < 0 || p.PartBytes < 0 {
+	if p.PartFiles < 0 || p.PartBytes < 0 || p.PartBuckets < 0 {
 		return errors.New("the limits of a commit cannot be negative")
 	}
 	_, err := action.LoadZone(p.TimeZone)
-	return cmp.Or(p.Selection.Validate(), err)
+	return cmp.Or(p.Selection.Validate(), p.Buckets.Validate(), err)
 }
 
 // Plan plans the newest snapshot of each table. It records the tasks and a survey
@@ -74,7 +80,7 @@ func Plan(s beam.Scope, env transforms.Env, tables beam.PCollection, params Para
 	}
 	s = s.Scope("planning.Plan")
 	fn := &planFn{
-		Env: env, Selection: params.Selection, TimeZone: params.TimeZone,
+		Env: env, Selection: params.Selection, TimeZone: params.TimeZone, Buckets: params.Buckets, PartBuckets: params.PartBuckets,
 		PartFiles: cmp.Or(params.PartFiles, DefaultPartFiles), PartBytes: cmp.Or(params.PartBytes, DefaultPartBytes),
 	}
 	if !params.IdleSince.IsZero() {
@@ -92,10 +98,12 @@ type planFn struct {
 	Env       transforms.Env
 	Selection compaction.Selection
 	// IdleSince is text, which keeps its zone on the way to a worker.
-	IdleSince string
-	TimeZone  string
-	PartFiles int
-	PartBytes int64
+	IdleSince   string
+	TimeZone    string
+	PartFiles   int
+	PartBytes   int64
+	Buckets     compaction.BucketPolicy
+	PartBuckets int
 }
 
 func (fn *planFn) ProcessElement(ctx context.Context, t compaction.Table, emit func(compaction.Part)) error {
@@ -150,7 +158,7 @@ func (fn *planFn) plan(ctx context.Context, st store.Store, t compaction.Table, 
 	var failed compaction.Basis
 	var failure error
 	for range maxScans {
-		base, err := commit.ReadBase(ctx, st, t)
+		base, err := commit.ReadCompactable(ctx, st, t)
 		if errors.Is(err, table.ErrNoSnapshot) {
 			return compaction.Survey{}, nil
 		} else if err != nil {
@@ -173,7 +181,13 @@ func (fn *planFn) scan(ctx context.Context, t compaction.Table, base *commit.Bas
 	if err != nil {
 		return compaction.Survey{}, err
 	}
-	config := planner.Config{Selection: fn.Selection, Now: time.Now().In(zone), PartFiles: fn.PartFiles, PartBytes: fn.PartBytes}
+	config := planner.Config{
+		Selection: fn.Selection, Now: time.Now().In(zone), PartFiles: fn.PartFiles, PartBytes: fn.PartBytes,
+		Buckets: fn.Buckets, PartTasks: fn.PartBuckets, Workers: fn.Env.Workers(),
+	}
+	if lanes.Count(fn.Env) > 1 {
+		config.Spread = fn.Env.Spread
+	}
 	if fn.IdleSince != "" {
 		if config.IdleSince, err = time.Parse(time.RFC3339Nano, fn.IdleSince); err != nil {
 			return compaction.Survey{}, err

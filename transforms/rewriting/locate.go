@@ -21,10 +21,11 @@ func (r *rewriter) locate(ctx context.Context, task compaction.Task) (dirs []str
 	if len(task.Files) == 0 {
 		return nil, "", errors.New("the task has no files")
 	}
+	bucket := task.BucketID().Number
 	dirs = make([]string, len(task.Files))
 	err = par.Each(ctx, r.workers, len(dirs), func(ctx context.Context, i int) (err error) {
 		name := task.Files[i].Name
-		if dirs[i], err = r.locator.Find(ctx, table.Address{Partition: task.Partition, Name: name}); errors.Is(err, store.ErrNotFound) {
+		if dirs[i], err = r.locator.Find(ctx, table.Address{Partition: task.Partition, Bucket: bucket, Name: name}); errors.Is(err, store.ErrNotFound) {
 			return &datafile.InputError{Path: store.Join(dirs[i], name), Err: fmt.Errorf("%w: %w", datafile.ErrDamaged, err)}
 		}
 		return err
@@ -32,6 +33,6 @@ func (r *rewriter) locate(ctx context.Context, task compaction.Task) (dirs []str
 	if err != nil {
 		return nil, "", err
 	}
-	preferred := append(r.locator.BucketDirs(task.Partition, 0), dirs[0])
+	preferred := append(r.locator.BucketDirs(task.Partition, bucket), dirs[0])
 	return dirs, preferred[slices.IndexFunc(preferred, func(dir string) bool { return slices.Contains(dirs, dir) })], nil
 }

@@ -3,6 +3,7 @@
 //
 // A file that cannot be rewritten stops no other: it leaves its task, and its problem
 // travels on to the commit, which tells a damaged input from one that another job removed.
+// In a primary-key table it stops its bucket, and no other.
 package rewriting
 
 import (
@@ -15,8 +16,10 @@ import (
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
+	"github.com/lakedredge/dredge/internal/bucketfiles"
 	"github.com/lakedredge/dredge/internal/par"
 	"github.com/lakedredge/dredge/internal/progress"
+	"github.com/lakedredge/dredge/internal/runstate"
 	"github.com/lakedredge/dredge/io/commit"
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/model/action"
@@ -48,7 +51,8 @@ type Params struct {
 // Rewrite writes each task's live rows to new files, under the schema, options
 // and deletion vectors that are newest at that moment. It works element by
 // element, so parts may be unbounded. A repeated bundle writes under fresh
-// names, and only one of the two results can be committed.
+// names, and only one of the two results can be committed. A bucket of a primary-key
+// table also gets its changelog and deletion vectors, unless it has changed since planning.
 //
 // PCollection<compaction.Part> -> PCollection<compaction.Rewritten>
 func Rewrite(s beam.Scope, env transforms.Env, planned beam.PCollection, params Params) (beam.PCollection, error) {
@@ -104,14 +108,9 @@ func (fn *rewriteFn) process(ctx context.Context, part compaction.Part, emit fun
 }
 
 // rewrite returns one result for each task, and then the files that were set
-// quarantined. It fails only if ctx ends.
+// aside. It fails only if ctx ends.
 func (fn *rewriteFn) rewrite(ctx context.Context, st store.Store, part compaction.Part) ([]compaction.Rewrite, error) {
-	base, baseErr := commit.ReadBase(ctx, st, part.Table)
-	var r *rewriter
-	if baseErr == nil {
-		r = newRewriter(base, fn.Env.Workers())
-		r.zone, baseErr = action.LoadZone(fn.TimeZone)
-	}
+	r, baseErr := fn.open(ctx, st, part)
 	limit := min(fn.Tasks, runtime.GOMAXPROCS(0))
 	results, quarantined := make([]compaction.Rewrite, len(part.Tasks)), make([][]compaction.Rewrite, len(part.Tasks))
 	err := par.Each(ctx, limit, len(part.Tasks), func(ctx context.Context, i int) error {
@@ -120,11 +119,14 @@ func (fn *rewriteFn) rewrite(ctx context.Context, st store.Store, part compactio
 			err = slot.take(ctx, 1)
 		}
 		defer slot.free()
-		if err == nil {
+		switch {
+		case err != nil:
+			results[i] = compaction.Rewrite{Task: task, Problem: parts.ProblemOf(err)}
+		case r.buckets != nil:
+			results[i] = r.rewriteBucket(ctx, task, &slot)
+		default:
 			all := r.rewrite(ctx, task, &slot)
 			results[i], quarantined[i] = all[0], all[1:]
-		} else {
-			results[i] = compaction.Rewrite{Task: task, Problem: parts.ProblemOf(err)}
 		}
 		progress.Add(ctx, fn.Env.Run, progress.Settled, int64(len(task.Files)))
 		return ctx.Err()
@@ -132,13 +134,42 @@ func (fn *rewriteFn) rewrite(ctx context.Context, st store.Store, part compactio
 	return append(results, slices.Concat(quarantined...)...), err
 }
 
+// open reads the newest state of a part's table.
+func (fn *rewriteFn) open(ctx context.Context, st store.Store, part compaction.Part) (_ *rewriter, err error) {
+	var base *commit.Base
+	var state *buckets
+	if part.Keyed() {
+		base, state, err = readBuckets(ctx, st, runstate.Get[bucketfiles.Reader](fn.Env.Run, ""), part)
+	} else if len(part.Tasks) > 0 {
+		base, err = commit.ReadBase(ctx, st, part.Table)
+	}
+	if base == nil || err != nil {
+		return nil, err
+	}
+	r := newRewriter(base, fn.Env.Workers())
+	r.buckets = state
+	r.zone, err = action.LoadZone(fn.TimeZone)
+	return r, err
+}
+
 // discard removes outputs that were never emitted, so that nothing can commit them.
 func discard(ctx context.Context, st store.Store, results []compaction.Rewrite) error {
+	var paths []string
 	for _, result := range results {
-		for i := range result.Outputs {
-			if err := store.Remove(ctx, st, store.Join(result.Dir, result.Outputs[i].FileName)); err != nil {
-				return err
+		files := result.Outputs
+		if b := result.Bucket; b != nil {
+			files = slices.Concat(files, b.Changelog)
+			for _, e := range b.IndexAdded {
+				paths = append(paths, store.Join(b.IndexDir, e.FileName))
 			}
+		}
+		for i := range files {
+			paths = append(paths, store.Join(result.Dir, files[i].FileName))
+		}
+	}
+	for _, path := range paths {
+		if err := store.Remove(ctx, st, path); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -26,6 +26,8 @@ type rewriter struct {
 	columns string
 	workers int
 	zone    *time.Location
+	// buckets is nil in an append table.
+	buckets *buckets
 }
 
 func newRewriter(base *commit.Base, workers int) *rewriter {
@@ -73,8 +75,10 @@ func (r *rewriter) merge(ctx context.Context, task compaction.Task, slot *slot) 
 			FileName: file.Name, FileSize: file.Bytes, RowCount: file.Rows,
 			SchemaID: file.SchemaID, MinSequenceNumber: file.MinSequence,
 		}}
-		if err := r.applyVector(ctx, &input, &result); err != nil {
+		if digest, err := r.readVector(ctx, &input, task, outputDir); err != nil {
 			return result, r.vectorProblems(ctx, task, dirs, i, err), err
+		} else if digest != "" {
+			result.Vectors[file.Name] = digest
 		}
 		job.Inputs = append(job.Inputs, input)
 	}
@@ -113,22 +117,21 @@ func vectorKey(task compaction.Task, name string) vectors.DataFile {
 	return vectors.DataFile{Partition: string(task.Partition), Name: name}
 }
 
-// applyVector gives input its deleted rows, and notes in result which they were.
-func (r *rewriter) applyVector(ctx context.Context, input *datafile.Input, result *compaction.Rewrite) error {
-	key := vectorKey(result.Task, input.File.FileName)
+// readVector gives input its deleted rows, and returns their digest, or "" if it has none.
+func (r *rewriter) readVector(ctx context.Context, input *datafile.Input, task compaction.Task, dataDir string) (digest string, _ error) {
+	key := vectorKey(task, input.File.FileName)
 	if !r.base.Vectors.Has(key) {
-		return nil
+		return "", nil
 	}
-	vector, err := r.base.Vectors.Read(ctx, r.store, r.base.IndexDir(result.Dir), key)
+	vector, err := r.base.Vectors.Read(ctx, r.store, r.base.IndexDir(dataDir), key)
 	if err != nil {
-		return err
+		return "", err
 	}
 	if input.Deleted, err = vector.Positions(); err != nil {
 		// Its checksum matches, so it is as its writer meant it.
-		return &datafile.InputError{Path: input.Path, Err: fmt.Errorf("%w: %w", datafile.ErrUnsupported, err)}
+		return "", &datafile.InputError{Path: input.Path, Err: fmt.Errorf("%w: %w", datafile.ErrUnsupported, err)}
 	}
-	result.Vectors[key.Name] = vector.Digest()
-	return nil
+	return vector.Digest(), nil
 }
 
 // vectorProblems returns the files that stay because the vector of one could not be
