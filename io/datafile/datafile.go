@@ -1,4 +1,5 @@
-// Package datafile merges the Parquet data files of a Paimon append table.
+// Package datafile merges the Parquet data files of a Paimon table: [Merge] those of an
+// append table, and [MergeBucket] those of a bucket of a primary-key table.
 //
 // [Merge] writes the live rows of its inputs under the table's current schema,
 // in the physical types that Java Paimon uses, and describes each output for a

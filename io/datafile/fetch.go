@@ -25,19 +25,30 @@ const (
 	aheadBytes = 20 << 20
 )
 
+// firstReads says how much of each input is read ahead.
+type firstReads struct {
+	// whole is the largest file that is read at once, and tail is how much of a larger one.
+	whole, tail int64
+	// ahead limits them together. It is no less than either.
+	ahead int64
+}
+
+var appendReads = firstReads{whole: wholeFileBytes, tail: tailBytes, ahead: aheadBytes}
+
 // fetched is an input whose first read has been made.
 type fetched struct {
 	*Input
 	// tail holds the end of the file, and data is for its row groups. They are
 	// one window if the file is small.
 	tail, data *pqfile.Window
+	firstRead  int64
 	err        error
 	done       chan struct{}
 }
 
 // prefetch yields the inputs in order, while it reads the next ones. A fetched
-// input is valid only in its own turn of the loop.
-func prefetch(ctx context.Context, st store.Store, inputs []Input, bufferLimit pqfile.BufferLimit) iter.Seq[*fetched] {
+// input can be read until the loop ends.
+func prefetch(ctx context.Context, st store.Store, inputs []Input, reads firstReads, bufferLimit pqfile.BufferLimit) iter.Seq[*fetched] {
 	return func(yield func(*fetched) bool) {
 		var running sync.WaitGroup
 		defer running.Wait()
@@ -46,33 +57,33 @@ func prefetch(ctx context.Context, st store.Store, inputs []Input, bufferLimit p
 		var queue []*fetched
 		var held int64
 		for waiting := inputs; len(waiting)+len(queue) > 0; {
-			for len(waiting) > 0 && len(queue) < aheadFiles && held+firstRead(&waiting[0]) <= aheadBytes {
-				f := newFetched(ahead, st, &waiting[0], bufferLimit)
+			for len(waiting) > 0 && len(queue) < aheadFiles && held+reads.size(&waiting[0]) <= reads.ahead {
+				f := newFetched(ahead, st, &waiting[0], reads, bufferLimit)
 				running.Go(f.load)
-				queue, waiting, held = append(queue, f), waiting[1:], held+firstRead(f.Input)
+				queue, waiting, held = append(queue, f), waiting[1:], held+f.firstRead
 			}
 			f := queue[0]
 			if <-f.done; !yield(f) {
 				return
 			}
-			queue, held = slices.Delete(queue, 0, 1), held-firstRead(f.Input)
+			queue, held = slices.Delete(queue, 0, 1), held-f.firstRead
 		}
 	}
 }
 
-// firstRead returns how many bytes at the end of a file are read ahead.
-func firstRead(in *Input) int64 {
-	if in.File.FileSize > wholeFileBytes {
-		return tailBytes
+// size returns how many bytes at the end of a file are read ahead.
+func (r firstReads) size(in *Input) int64 {
+	if in.File.FileSize > r.whole {
+		return min(r.tail, in.File.FileSize)
 	}
 	return max(in.File.FileSize, 0)
 }
 
-func newFetched(ctx context.Context, st store.Store, in *Input, bufferLimit pqfile.BufferLimit) *fetched {
+func newFetched(ctx context.Context, st store.Store, in *Input, reads firstReads, bufferLimit pqfile.BufferLimit) *fetched {
 	file, size := inputReader{ctx, st, in.Path}, max(in.File.FileSize, 0)
-	f := &fetched{Input: in, tail: pqfile.NewWindow(file, size, bufferLimit), done: make(chan struct{})}
+	f := &fetched{Input: in, firstRead: reads.size(in), tail: pqfile.NewWindow(file, size, bufferLimit), done: make(chan struct{})}
 	f.data = f.tail
-	if size > wholeFileBytes {
+	if size > reads.whole {
 		f.data = pqfile.NewWindow(file, size, bufferLimit)
 	}
 	return f
@@ -80,7 +91,7 @@ func newFetched(ctx context.Context, st store.Store, in *Input, bufferLimit pqfi
 
 func (f *fetched) load() {
 	defer close(f.done)
-	if n := firstRead(f.Input); n > 0 {
+	if n := f.firstRead; n > 0 {
 		f.err = f.tail.Load(f.File.FileSize-n, n)
 	}
 }

@@ -39,16 +39,22 @@ type format struct {
 	targetBytes    int64
 	blockBytes     int64
 	prefix, suffix string
+	// records is nil for an append table.
+	records *recordLayout
 }
 
 func newFormat(s *paimon.Schema, options paimon.Options) (*format, error) {
 	if options == nil {
 		options = s.Options
 	}
+	return newFormatWith(s, options, nil)
+}
+
+func newFormatWith(s *paimon.Schema, options paimon.Options, records *recordLayout) (*format, error) {
 	if err := checkFeatures(options); err != nil {
 		return nil, err
 	}
-	parquet, err := layout.Schema(s.Fields)
+	parquet, err := layout.Schema(records.storedFields(s.Fields))
 	if err != nil {
 		return nil, err
 	}
@@ -56,7 +62,8 @@ func newFormat(s *paimon.Schema, options paimon.Options) (*format, error) {
 	f := &format{
 		schema:      s,
 		parquet:     parquet,
-		stats:       o.statsFormat(s.Fields),
+		stats:       o.statsFormat(s.Fields, records.thinKey()),
+		records:     records,
 		targetBytes: o.size("target-file-size", 256<<20),
 		blockBytes:  o.size("file.block-size", o.size("parquet.block.size", 128<<20)),
 		prefix:      options.Text("data-file.prefix", "data-"),

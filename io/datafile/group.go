@@ -36,13 +36,7 @@ func (m *merger) writeGroup(ctx context.Context, pieces []piece, tail *pqfile.Wi
 			return err
 		}
 	}
-	if err := w.EndGroup(); err != nil {
-		return err
-	}
-	if w.Size() >= m.targetBytes || w.Full() {
-		return m.out.finish()
-	}
-	return nil
+	return m.out.endGroup()
 }
 
 func (m *merger) encodeColumn(ctx context.Context, out *pqfile.Writer, i int, pieces []piece, rows int64) error {

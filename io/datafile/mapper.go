@@ -28,6 +28,8 @@ type mapper struct {
 	schemas     func(context.Context, int64) (*paimon.Schema, error)
 	mappings    map[mappingKey]*mapping
 	cachedBytes int64
+	// records is nil for an append table.
+	records *recordLayout
 }
 
 type mappingKey struct {
@@ -92,7 +94,7 @@ func (p *mapper) mapping(ctx context.Context, in *Input, footer *pqfile.Footer) 
 			return nil, err
 		}
 	}
-	columns, err := layout.Mappings(footer.Schema, old.Fields, p.current.Fields, p.partition)
+	columns, err := p.columns(footer, old)
 	if err != nil {
 		return nil, err
 	}
@@ -103,6 +105,20 @@ func (p *mapper) mapping(ctx context.Context, in *Input, footer *pqfile.Footer) 
 	}
 	p.mappings[key] = made
 	return made, nil
+}
+
+func (p *mapper) columns(footer *pqfile.Footer, old *paimon.Schema) ([]column.Mapping, error) {
+	if p.records == nil {
+		return layout.Mappings(footer.Schema, old.Fields, p.current.Fields, p.partition)
+	}
+	if err := checkSameKey(old, p.current); err != nil {
+		return nil, err
+	}
+	columns, err := layout.Mappings(footer.Schema, layout.RecordFields(old.Fields), layout.RecordFields(p.current.Fields), p.partition)
+	if err != nil {
+		return nil, err
+	}
+	return p.records.withKeyCopies(columns), nil
 }
 
 func deleted(positions *roaring64.Bitmap) int64 {

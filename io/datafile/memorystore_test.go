@@ -37,6 +37,11 @@ func (s *memoryStore) Create(_ context.Context, path string) (store.Writer, erro
 }
 
 func (s *memoryStore) Delete(_ context.Context, targets []store.Target) []error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, target := range targets {
+		delete(s.files, target.Path)
+	}
 	return make([]error, len(targets))
 }
 

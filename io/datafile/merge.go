@@ -35,13 +35,17 @@ func withMerger(ctx context.Context, st store.Store, job *Job, work func(*merger
 	if err != nil || len(job.Inputs) == 0 {
 		return err
 	}
-	run := func(bufferLimit pqfile.BufferLimit) error {
+	return withMemory(ctx, job, f, func(bufferLimit pqfile.BufferLimit) error {
 		mapper, err := newMapper(job)
 		if err != nil {
 			return err
 		}
 		return work(&merger{format: f, mapper: mapper, out: newOutputs(st, f, job, bufferLimit), bufferLimit: bufferLimit})
-	}
+	})
+}
+
+// withMemory runs work within MergeBytes if it can, and otherwise again with more.
+func withMemory(ctx context.Context, job *Job, f *format, run func(pqfile.BufferLimit) error) error {
 	bufferLimit := pqfile.NoLimit
 	if len(f.columns) > wideColumns {
 		bufferLimit = pqfile.WideLimit
@@ -73,7 +77,7 @@ type merger struct {
 
 func (m *merger) run(ctx context.Context, st store.Store, inputs []Input) error {
 	var want, got int64
-	for in := range prefetch(ctx, st, inputs, m.bufferLimit) {
+	for in := range prefetch(ctx, st, inputs, appendReads, m.bufferLimit) {
 		if err := m.add(ctx, in); err != nil {
 			return err
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
@@ -26,11 +27,14 @@ type outputs struct {
 	zone        *time.Location
 	bufferLimit pqfile.BufferLimit
 
-	names []string // of every file begun
-	files []paimon.DataFile
+	names   []string // of every file begun
+	removed []string // of those that are known to be gone again
+	files   []paimon.DataFile
 	// The open file, or nil.
 	stream  store.Writer
 	current *pqfile.Writer
+	// amend, if set, completes the description of each file.
+	amend func(*paimon.DataFile, *pqfile.Writer) error
 }
 
 func newOutputs(st store.Store, f *format, job *Job, bufferLimit pqfile.BufferLimit) *outputs {
@@ -59,6 +63,17 @@ func (o *outputs) size() int64 {
 	return o.current.Size()
 }
 
+// endGroup finishes a row group, and the file if that is full.
+func (o *outputs) endGroup() error {
+	if err := o.current.EndGroup(); err != nil {
+		return err
+	}
+	if o.current.Size() >= o.targetBytes || o.current.Full() {
+		return o.finish()
+	}
+	return nil
+}
+
 // finish publishes the open file, if there is one.
 func (o *outputs) finish() error {
 	if o.current == nil {
@@ -68,6 +83,9 @@ func (o *outputs) finish() error {
 		return err
 	}
 	file, err := o.describe(o.names[len(o.names)-1], o.current)
+	if err == nil && o.amend != nil {
+		err = o.amend(&file, o.current)
+	}
 	if err != nil {
 		return err
 	}
@@ -116,6 +134,8 @@ func (o *outputs) discard(ctx context.Context) {
 	defer cancel()
 	for _, name := range o.names {
 		// A file that stays is an orphan, and the merge's own error says more.
-		_ = store.Remove(ctx, o.st, store.Join(o.dir, name))
+		if !slices.Contains(o.removed, name) {
+			_ = store.Remove(ctx, o.st, store.Join(o.dir, name))
+		}
 	}
 }

@@ -144,7 +144,9 @@ func plain(value any) []byte {
 }
 
 // rowsOf spells each row of some columns, and sorts the rows.
-func rowsOf(columns [][]cell) []string {
+func rowsOf(columns [][]cell) []string { return slices.Sorted(slices.Values(rowsInOrder(columns))) }
+
+func rowsInOrder(columns [][]cell) []string {
 	var rows [][]byte
 	for _, cells := range columns {
 		row := -1
@@ -162,7 +164,6 @@ func rowsOf(columns [][]cell) []string {
 	for i, row := range rows {
 		spelled[i] = string(row)
 	}
-	slices.Sort(spelled)
 	return spelled
 }
 

@@ -3,6 +3,7 @@ package datafile
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
@@ -27,15 +28,26 @@ type statsFormat struct {
 	dense bool
 }
 
-func (o *optionReader) statsFormat(fields []paimon.Field) statsFormat {
+// keyStatsMode is that of a primary key's columns.
+var keyStatsMode = statsMode{counts: true, boundUnits: 128}
+
+// statsFormat is given the fields whose statistics are those of the key too.
+func (o *optionReader) statsFormat(fields []paimon.Field, key []int) statsFormat {
 	usual := o.statsMode("metadata.stats-mode", statsMode{counts: true, boundUnits: 16})
 	first := o.number("metadata.stats-keep-first-n-columns", -1)
 	f := statsFormat{dense: o.flag("metadata.stats-dense-store", true)}
+	var counted int64
 	for i, field := range fields {
-		if int64(i) == first {
+		option := "fields." + field.Name + ".stats-mode"
+		if _, set := o.Options[option]; !set && slices.Contains(key, i) {
+			f.modes = append(f.modes, keyStatsMode)
+			continue
+		}
+		if counted == first {
 			usual = statsMode{}
 		}
-		f.modes = append(f.modes, o.statsMode("fields."+field.Name+".stats-mode", usual))
+		counted++
+		f.modes = append(f.modes, o.statsMode(option, usual))
 	}
 	return f
 }
@@ -66,7 +78,7 @@ func (f *format) valueStats(w *pqfile.Writer) (stats paimon.Stats, names []strin
 	var lows, highs []any
 	var types []paimon.DataType
 	names, stats.NullCounts = []string{}, []*int64{}
-	next := 0
+	next := f.records.firstValue()
 	for i, field := range f.schema.Fields {
 		index := next
 		next += layout.Width(field.Type)

@@ -13,7 +13,7 @@ import (
 func Vet(ctx context.Context, st store.Store, job Job) (faults []error, err error) {
 	err = withMerger(ctx, discardStore{}, &job, func(m *merger) error {
 		faults = faults[:0]
-		for in := range prefetch(ctx, st, job.Inputs, m.bufferLimit) {
+		for in := range prefetch(ctx, st, job.Inputs, appendReads, m.bufferLimit) {
 			err := m.add(ctx, in)
 			if err == nil {
 				err = m.flush(ctx)

@@ -27,12 +27,15 @@ type PageReader struct {
 	// prefixes and suffixes are the lengths in a page of DELTA_BYTE_ARRAY.
 	prefixes, suffixes []int32
 	err                error
+	// places is nil unless the reader seeks. Of its pages, wanted is the next to read.
+	places []Place
+	wanted int
 }
 
 // Open starts on a chunk.
 func (r *PageReader) Open(w *Window, c *Chunk, column *schema.Column) {
 	r.release()
-	r.scanner, r.column, r.err = newScanner(w, c), column, nil
+	r.scanner, r.column, r.err, r.places = newScanner(w, c), column, nil, nil
 }
 
 // levelBuffers is required by arrow-go, which draws on it only to skip rows.
@@ -48,7 +51,7 @@ func (r *PageReader) Decoder(w *Window, c *Chunk, column *schema.Column) file.Co
 // Next decompresses the next page, and returns false at the end or on an error.
 func (r *PageReader) Next() bool {
 	r.release()
-	for r.err == nil && r.scanner.scan() {
+	for r.err == nil && r.scan() {
 		// A column reader would take an empty data page for the end.
 		if p := &r.scanner.page; p.values > 0 || p.kind == dictionaryPage {
 			r.current, r.err = r.unpack(p)
@@ -78,7 +81,7 @@ func (r *PageReader) GetDictionaryPage() (*file.DictionaryPage, error) { return 
 // Close lets go of the chunk.
 func (r *PageReader) Close() error {
 	r.release()
-	r.scanner = scanner{}
+	r.scanner, r.places = scanner{}, nil
 	if cap(r.dictionary)+cap(r.data) > 3*int(SharedLimit) {
 		r.dictionary, r.data = nil, nil
 	}

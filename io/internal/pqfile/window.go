@@ -16,6 +16,8 @@ type Window struct {
 	start       int64
 	data        []byte
 	bufferLimit BufferLimit
+	// ahead and end are set in a window that Narrow made.
+	ahead, end int64
 }
 
 // NewWindow returns an empty window on a file of the given size.
@@ -61,13 +63,49 @@ func (w *Window) Bytes(offset, n int64) ([]byte, error) {
 			err := once.Load(offset, n)
 			return once.data, err
 		}
-		if err := w.Load(offset, min(max(n, readAhead), w.size-offset)); err != nil {
+		if err := w.move(offset, n); err != nil {
 			return nil, err
 		}
 	}
 	from := offset - w.start
 	return w.data[from : from+n : from+n], nil
 }
+
+// move reads at least n bytes at offset.
+func (w *Window) move(offset, n int64) error {
+	if w.ahead == 0 {
+		return w.Load(offset, min(max(n, readAhead), w.size-offset))
+	}
+	// Reads can be smaller than a page, so what is here already is not read again.
+	var kept []byte
+	if w.holds(offset, 0) {
+		kept = w.data[offset-w.start:]
+	}
+	n = max(n, min(max(n+usualHeaderBytes, w.ahead), w.end-offset))
+	if int64(cap(w.data)) < n {
+		w.data = make([]byte, n, n+n/8)
+	}
+	w.start, w.data = offset, w.data[:n]
+	rest := w.data[copy(w.data, kept):]
+	if got, err := w.file.ReadAt(rest, offset+int64(len(kept))); got < len(rest) {
+		w.data = w.data[:0]
+		return err
+	}
+	return nil
+}
+
+// Narrow returns a window on the same file that reads about ahead bytes at a time, and
+// not past the offset end. It is spare, whose buffer it keeps, unless w holds the whole file.
+func (w *Window) Narrow(spare *Window, end, ahead int64) *Window {
+	if w.holds(0, w.size) {
+		return w
+	}
+	*spare = Window{file: w.file, size: w.size, data: spare.data[:0], bufferLimit: w.bufferLimit, ahead: max(ahead, 1), end: min(end, w.size)}
+	return spare
+}
+
+// Held returns the size of the window's buffer.
+func (w *Window) Held() int64 { return int64(cap(w.data)) }
 
 // Extract returns a window in which n bytes at offset stay, and little else.
 func (w *Window) Extract(offset, n int64) (*Window, error) {

@@ -123,6 +123,19 @@ func (r *Reader) Int32() int32 {
 // Bool reads a boolean field.
 func (r *Reader) Bool() bool { return r.typ != False && r.expect(True) }
 
+// Binary reads a string of bytes, which shares the reader's memory.
+func (r *Reader) Binary() []byte {
+	if !r.expect(Binary) {
+		return nil
+	}
+	n := r.varint()
+	start := r.pos
+	if r.advance(n); r.err != nil {
+		return nil
+	}
+	return r.data[start:r.pos:r.pos]
+}
+
 func (r *Reader) fail(err error) { r.err = cmp.Or(r.err, err) }
 
 func (r *Reader) expect(t Type) bool {

@@ -1,7 +1,8 @@
 // Package column moves the values of one column from input chunks to an output
 // chunk, through arrow-go's column readers and writers. On the way it drops
 // deleted rows, adapts levels and values to the current schema, and gathers
-// statistics.
+// statistics. A Reader and a Writer move long runs of rows. A Cursor and an Encoder
+// move rows in any order and from many files at once, as a merge by key does.
 package column
 
 import (

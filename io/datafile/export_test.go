@@ -1,0 +1,19 @@
+package datafile
+
+// Shrink gives a job windows of so many rows, and lets it read so many runs at once.
+// Unless it is roomy, it holds no file whole and no cursor from one window to the next.
+func (j *BucketJob) Shrink(windowRows, runs int, roomy bool) {
+	sizes := usualSizes
+	sizes.groupRows, sizes.leastRows, sizes.runBytes = int64(windowRows), 1, int64(runs)*leastRunBytes
+	if !roomy {
+		sizes.keptBytes, sizes.fileBytes = 0, 1
+	}
+	j.sizes = &sizes
+}
+
+// LimitPages limits the pages that a job holds before it is enlarged.
+func (j *BucketJob) LimitPages(bytes int64) {
+	sizes := usualSizes
+	sizes.pageBytes = bytes
+	j.sizes = &sizes
+}

@@ -1,0 +1,197 @@
+package column
+
+import (
+	"cmp"
+	"encoding/binary"
+	"fmt"
+
+	"github.com/apache/arrow-go/v18/parquet"
+
+	"github.com/lakedredge/dredge/io/internal/pqfile"
+)
+
+// Encoder writes one column chunk after another from the rows of blocks. Unlike a Writer
+// it takes a single row at little cost, as a merge by key needs. Both choose pages and
+// dictionaries by the same rules.
+type Encoder struct {
+	settings       Settings
+	bufferLimit    pqfile.BufferLimit
+	out            *pqfile.PageWriter
+	physical       parquet.Type
+	order          pqfile.Order
+	maxDef, maxRep int16
+	// width is the size of a plain value, or 0 for one that starts with its length.
+	width    int
+	hasWords bool
+	pageRows int
+
+	held *pqfile.HeldPages
+	// holding says that no page has been written yet.
+	holding bool
+	// numbering says that the open page is to use the dictionary.
+	numbering, hasDictionary bool
+	dictionary               interner
+	written                  int64 // rows in finished pages
+	err                      error
+
+	// The open page. A flat column has the places of its nulls, and any other its levels.
+	rows, values int
+	nulls        []int32
+	defs, reps   []uint32
+	words        []uint64
+	plain        []byte
+
+	codes, lastPage []uint32
+	pages           uint32
+	page            []byte
+}
+
+// Start starts the next column of a row group. The pages wait in held while they fit.
+func (e *Encoder) Start(out *pqfile.Writer, s Settings, held *pqfile.HeldPages) {
+	e.settings, e.bufferLimit, e.out, e.held = s, out.BufferLimit, out.NextColumn(s.Codec), held
+	column := e.out.Meta().Descr()
+	e.physical, e.order = column.PhysicalType(), pqfile.OrderOf(column)
+	e.maxDef, e.maxRep = column.MaxDefinitionLevel(), column.MaxRepetitionLevel()
+	e.hasWords, e.pageRows = HasWords(e.physical), s.PageRows
+	switch e.physical {
+	case parquet.Types.ByteArray:
+		e.width = 0
+	case parquet.Types.FixedLenByteArray:
+		e.width = column.TypeLength()
+	default:
+		e.width = e.physical.ByteSize()
+	}
+	if e.hasWords {
+		e.pageRows = min(s.PageRows, max(s.PageBytes/e.width, 1))
+	}
+	// NewWriter says why wide decimals get no dictionary.
+	e.numbering = s.Dictionary && e.physical != parquet.Types.FixedLenByteArray && e.physical != parquet.Types.Boolean
+	e.holding, e.hasDictionary, e.written, e.err, e.lastPage = true, false, 0, nil, e.lastPage[:0]
+	held.Reset()
+	e.dictionary.reset()
+}
+
+// Err returns the first failure. After one, rows are dropped.
+func (e *Encoder) Err() error { return e.err }
+
+// Append adds n rows of a block, from the one given.
+func (e *Encoder) Append(b *Block, row, n int) {
+	for n > 0 {
+		if e.rows >= e.pageRows || len(e.plain) >= e.settings.PageBytes {
+			e.endPage()
+		}
+		taken := min(n, e.pageRows-e.rows)
+		switch {
+		case e.maxDef > 1 || e.maxRep > 0:
+			taken = 1
+			e.appendNested(b, row)
+		case !e.hasWords:
+			taken = e.appendBytes(b, row, taken)
+		case !b.Dense:
+			e.appendWords(b, row, taken)
+		case taken == 1:
+			e.words = append(e.words, b.Words[row])
+		default:
+			e.words = append(e.words, b.Words[row:row+taken]...)
+		}
+		e.rows, row, n = e.rows+taken, row+taken, n-taken
+	}
+}
+
+func (e *Encoder) appendWords(b *Block, row, n int) {
+	words, defs := e.words, b.Defs[row:row+n]
+	for i, word := range b.Words[row : row+n] {
+		if defs[i] == e.maxDef {
+			words = append(words, word)
+		} else {
+			e.nulls = append(e.nulls, int32(e.rows+i))
+		}
+	}
+	e.words = words
+}
+
+// appendBytes stops when the page is full, and returns how many rows it took.
+func (e *Encoder) appendBytes(b *Block, row, n int) int {
+	for i, value := range b.Bytes[row : row+n] {
+		if !b.Dense && b.Defs[row+i] != e.maxDef {
+			e.nulls = append(e.nulls, int32(e.rows+i))
+		} else if e.appendValue(value); len(e.plain) >= e.settings.PageBytes {
+			return i + 1
+		}
+	}
+	return n
+}
+
+func (e *Encoder) appendValue(value []byte) {
+	if e.width == 0 {
+		e.plain = binary.LittleEndian.AppendUint32(e.plain, uint32(len(value)))
+	}
+	e.plain = append(e.plain, value...)
+	e.values++
+}
+
+func (e *Encoder) appendNested(b *Block, row int) {
+	if len(e.defs) >= maxPageLevels || len(e.words)*e.width >= e.settings.PageBytes {
+		e.endPage()
+	}
+	from, to := b.Levels(row)
+	for i := from; i < to && e.err == nil; i++ {
+		def, rep := e.maxDef, int16(0)
+		if !b.Dense {
+			def, rep = b.Defs[i], b.Reps[i]
+		}
+		e.defs, e.reps = append(e.defs, uint32(def)), append(e.reps, uint32(rep))
+		switch {
+		case def != e.maxDef:
+		case e.hasWords:
+			e.words = append(e.words, b.Words[i])
+		default:
+			// A small dictionary can stand for a row of any size.
+			e.appendValue(b.Bytes[i])
+			e.checkSize()
+		}
+	}
+}
+
+func (e *Encoder) checkSize() {
+	size := int64(len(e.plain) + len(e.words)*e.width + len(e.defs))
+	if size <= int64(e.settings.PageBytes) {
+		return
+	}
+	if size > min(pqfile.MaxRowBytes+int64(e.settings.PageBytes), pqfile.MaxPageBytes-1<<20) {
+		e.err = cmp.Or(e.err, pqfile.Unsupported("a row needs a page of more than %d bytes", pqfile.MaxRowBytes))
+	}
+	// Encoding holds twice the buffers that decoding does.
+	e.err = cmp.Or(e.err, e.bufferLimit.Check(2*size))
+}
+
+// Close finishes the chunk, which must hold so many rows. It reports whether the held
+// pages are the whole chunk, which [Repeat] can then write again.
+func (e *Encoder) Close(rows int64) (whole bool, err error) {
+	if e.rows > 0 {
+		e.endPage()
+	}
+	e.endDictionary()
+	if e.err == nil && e.written != rows {
+		e.err = fmt.Errorf("wrote %d rows instead of %d", e.written, rows)
+	}
+	if e.err != nil {
+		return false, e.err
+	}
+	if cap(e.page) > int(pqfile.SharedLimit) {
+		e.page, e.plain = nil, nil
+	}
+	return e.holding, closeHeld(e.out, e.held)
+}
+
+// Repeat writes a whole chunk again, as the next column of a row group.
+func Repeat(out *pqfile.Writer, codec pqfile.Codec, held *pqfile.HeldPages) error {
+	return closeHeld(out.NextColumn(codec), held)
+}
+
+func closeHeld(out *pqfile.PageWriter, held *pqfile.HeldPages) error {
+	if err := out.WriteHeld(held); err != nil {
+		return err
+	}
+	return out.Close(false, false)
+}

@@ -1,0 +1,248 @@
+package column
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math"
+	"math/bits"
+
+	"github.com/apache/arrow-go/v18/parquet"
+
+	"github.com/lakedredge/dredge/io/internal/pqfile"
+)
+
+// heldChunkBytes limits the pages that an Encoder holds.
+const heldChunkBytes = 8 << 20
+
+func (e *Encoder) endPage() {
+	if e.checkSize(); e.err == nil {
+		e.writePage()
+	}
+	e.written += int64(e.rows)
+	e.rows, e.values = 0, 0
+	e.nulls, e.defs, e.reps, e.words, e.plain = e.nulls[:0], e.defs[:0], e.reps[:0], e.words[:0], e.plain[:0]
+}
+
+func (e *Encoder) writePage() {
+	levels, encoding := max(e.rows, len(e.defs)), parquet.Encodings.Plain
+	e.values += len(e.words)
+	e.page = e.appendLevels(e.page[:0])
+	numbered := e.numberValues()
+	stats := e.pageStats(numbered)
+	stats.Nulls = int64(levels - e.values)
+	if numbered {
+		width := max(bits.Len(uint(len(e.dictionary.words)-1)), 1)
+		e.page, encoding = appendHybrid(append(e.page, byte(width)), e.codes, width), parquet.Encodings.PlainDict
+	} else {
+		e.page = append(e.appendPlain(e.page, e.words), e.plain...)
+	}
+	e.out.HoldPage(e.held, e.page, levels, encoding, e.written, stats)
+	e.holding = e.holding && e.held.Size() <= heldChunkBytes
+	if !e.holding || e.dictionaryBytes() > e.settings.DictionaryBytes {
+		e.endDictionary()
+	}
+	if !e.holding {
+		e.err = e.out.WriteHeld(e.held)
+		e.held.Reset()
+	}
+}
+
+func (e *Encoder) appendLevels(page []byte) []byte {
+	if e.maxRep > 0 {
+		page = appendLevelRuns(page, e.reps, e.maxRep)
+	}
+	switch {
+	case e.maxDef == 0:
+		return page
+	case len(e.defs) > 0:
+		return appendLevelRuns(page, e.defs, e.maxDef)
+	case len(e.nulls) == 0:
+		return withLength(page, func(page []byte) []byte { return appendRepeated(page, 1, e.rows, 1) })
+	}
+	defs := sized(&e.codes, e.rows)
+	for i := range defs {
+		defs[i] = 1
+	}
+	for _, row := range e.nulls {
+		defs[row] = 0
+	}
+	return appendLevelRuns(page, defs, 1)
+}
+
+func appendLevelRuns(page []byte, levels []uint32, highest int16) []byte {
+	return withLength(page, func(page []byte) []byte { return appendHybrid(page, levels, bits.Len(uint(highest))) })
+}
+
+func withLength(page []byte, add func([]byte) []byte) []byte {
+	start := len(page)
+	page = add(append(page, 0, 0, 0, 0))
+	binary.LittleEndian.PutUint32(page[start:], uint32(len(page)-start-4))
+	return page
+}
+
+// appendPlain encodes values that are words.
+func (e *Encoder) appendPlain(page []byte, words []uint64) []byte {
+	start, size := len(page), e.width*len(words)
+	if e.physical == parquet.Types.Boolean {
+		size = (len(words) + 7) / 8
+	}
+	page = append(page, make([]byte, size)...)
+	switch out := page[start:]; e.width {
+	case 8:
+		for i, word := range words {
+			binary.LittleEndian.PutUint64(out[8*i:], word)
+		}
+	case 4:
+		for i, word := range words {
+			binary.LittleEndian.PutUint32(out[4*i:], uint32(word))
+		}
+	default:
+		for i, word := range words {
+			out[i>>3] |= byte(word) << (i & 7)
+		}
+	}
+	return page
+}
+
+// cut returns the plain encoding of the first of some values that are bytes, and the rest.
+func (e *Encoder) cut(plain []byte) (first, rest []byte) {
+	size := e.width
+	if size == 0 {
+		size = 4 + int(binary.LittleEndian.Uint32(plain))
+	}
+	return plain[:size], plain[size:]
+}
+
+// numberValues sets the codes of the page's values, if it is to use the dictionary.
+func (e *Encoder) numberValues() bool {
+	// A dictionary would hold two more copies of a huge value.
+	if len(e.plain) > max(int(pqfile.SharedLimit), e.settings.PageBytes) {
+		e.endDictionary()
+	}
+	if !e.numbering {
+		return false
+	}
+	codes := sized(&e.codes, e.values)
+	e.dictionary.numberWords(codes, e.words)
+	var value []byte
+	for i, rest := 0, e.plain; len(rest) > 0; i++ {
+		value, rest = e.cut(rest)
+		codes[i] = e.dictionary.number(value)
+	}
+	// As in parquet-mr, the first page decides for the chunk.
+	if !e.hasDictionary {
+		indexBytes := e.values * bits.Len(uint(len(e.dictionary.words))) / 8
+		e.hasDictionary = e.dictionaryBytes()+indexBytes < len(e.plain)+e.width*len(e.words)
+		e.numbering = e.hasDictionary
+	}
+	return e.numbering
+}
+
+func (e *Encoder) dictionaryBytes() int {
+	if e.hasWords {
+		return e.width * len(e.dictionary.words)
+	}
+	return len(e.dictionary.plain)
+}
+
+// endDictionary makes the remaining pages plain.
+func (e *Encoder) endDictionary() {
+	if e.numbering && e.hasDictionary {
+		plain := e.dictionary.plain
+		if e.hasWords {
+			plain = e.appendPlain(plain[:0], e.dictionary.words)
+			e.dictionary.plain = plain
+		}
+		e.out.HoldDictionary(e.held, plain, len(e.dictionary.words))
+	}
+	e.numbering = false
+}
+
+// pageStats returns bounds that are valid until the page is dropped.
+func (e *Encoder) pageStats(numbered bool) pqfile.Stats {
+	if e.values == 0 {
+		return pqfile.Stats{}
+	}
+	switch e.order {
+	case pqfile.NoOrder:
+		return pqfile.Stats{Unbounded: true}
+	case pqfile.DoubleOrder:
+		return Values[float64](reinterpret[float64](e.words)).Stats()
+	case pqfile.FloatOrder:
+		floats := make(Values[float32], len(e.words))
+		for i, word := range e.words {
+			floats[i] = math.Float32frombits(uint32(word))
+		}
+		return floats.Stats()
+	}
+	if e.hasWords {
+		low, high := int64(math.MaxInt64), int64(math.MinInt64)
+		for _, word := range e.words {
+			low, high = min(low, int64(word)), max(high, int64(word))
+		}
+		le := binary.LittleEndian
+		return pqfile.Stats{Min: le.AppendUint64(nil, uint64(low))[:e.width], Max: le.AppendUint64(nil, uint64(high))[:e.width]}
+	}
+	return e.bytesStats(numbered)
+}
+
+func (e *Encoder) bytesStats(numbered bool) pqfile.Stats {
+	b := byteBounds{decimal: e.order == pqfile.DecimalOrder}
+	if e.width == 0 {
+		b.skip = 4
+	}
+	if !numbered {
+		var value []byte
+		for rest := e.plain; len(rest) > 0; {
+			value, rest = e.cut(rest)
+			b.add(value)
+		}
+		return pqfile.Stats{Min: b.low, Max: b.high}
+	}
+	// Each entry is compared once for each page that has it.
+	e.pages++
+	e.lastPage = append(e.lastPage, make([]uint32, len(e.dictionary.words)-len(e.lastPage))...)
+	for _, code := range e.codes {
+		if e.lastPage[code] != e.pages {
+			e.lastPage[code] = e.pages
+			b.add(e.dictionary.entry(code))
+		}
+	}
+	return pqfile.Stats{Min: b.low, Max: b.high}
+}
+
+// byteBounds finds the least and the greatest of some values.
+type byteBounds struct {
+	decimal bool
+	// skip is the size of the length before each value.
+	skip      int
+	low, high []byte
+	// lowHead and highHead are the first eight bytes, which settle most comparisons.
+	lowHead, highHead uint64
+}
+
+// Head returns the first eight bytes of a value as a number that sorts as they do.
+func Head(value []byte) uint64 {
+	if len(value) >= 8 {
+		return binary.BigEndian.Uint64(value)
+	}
+	var head uint64
+	for i, c := range value {
+		head |= uint64(c) << (56 - 8*i)
+	}
+	return head
+}
+
+func (b *byteBounds) add(value []byte) {
+	value = value[b.skip:]
+	head := Head(value)
+	if b.decimal {
+		head ^= 1 << 63
+	}
+	if b.low == nil || head < b.lowHead || head == b.lowHead && bytes.Compare(value, b.low) < 0 {
+		b.low, b.lowHead = value, head
+	}
+	if b.high == nil || head > b.highHead || head == b.highHead && bytes.Compare(value, b.high) > 0 {
+		b.high, b.highHead = value, head
+	}
+}

@@ -1,0 +1,63 @@
+package pqfile
+
+import (
+	"cmp"
+
+	"github.com/apache/arrow-go/v18/parquet"
+)
+
+// HeldPages are compressed pages that wait in memory: for their dictionary, which must
+// be written before them, or to be written again as another column.
+type HeldPages struct {
+	bodies     []byte
+	dictionary *heldPage
+	pages      []heldPage
+}
+
+type heldPage struct {
+	page
+	from, to int // in bodies
+	firstRow int64
+	stats    Stats
+}
+
+// Reset drops the pages, and keeps their buffer.
+func (h *HeldPages) Reset() { *h = HeldPages{bodies: h.bodies[:0], pages: h.pages[:0]} }
+
+// Size returns the compressed size of the pages.
+func (h *HeldPages) Size() int { return len(h.bodies) }
+
+// HoldPage compresses a data page of version 1, which starts at a row, and adds it to h.
+func (w *PageWriter) HoldPage(h *HeldPages, plain []byte, values int, encoding parquet.Encoding, firstRow int64, stats Stats) {
+	p := w.hold(h, dataPage, plain, values, encoding)
+	p.firstRow = firstRow
+	p.stats.Add(stats, w.order)
+	h.pages = append(h.pages, p)
+}
+
+// HoldDictionary compresses the dictionary of the pages in h.
+func (w *PageWriter) HoldDictionary(h *HeldPages, plain []byte, entries int) {
+	h.dictionary = new(w.hold(h, dictionaryPage, plain, entries, parquet.Encodings.PlainDict))
+}
+
+func (w *PageWriter) hold(h *HeldPages, kind int32, plain []byte, values int, encoding parquet.Encoding) heldPage {
+	from := len(h.bodies)
+	h.bodies = append(h.bodies, w.Compress(nil, plain)...)
+	return heldPage{page: page{kind: kind, values: int32(values), encoding: encoding, plainSize: int32(len(plain))}, from: from, to: len(h.bodies)}
+}
+
+// WriteHeld appends the pages of h, which were compressed with the chunk's codec.
+func (w *PageWriter) WriteHeld(h *HeldPages) error {
+	write := func(p heldPage) {
+		p.body = h.bodies[p.from:p.to]
+		w.chunk.add(&p.page, p.encodeHeader(), p.firstRow)
+	}
+	if h.dictionary != nil {
+		write(*h.dictionary)
+	}
+	for _, p := range h.pages {
+		w.Describe(p.stats)
+		write(p)
+	}
+	return cmp.Or(w.err, w.chunk.file.err)
+}
