@@ -39,9 +39,15 @@ linters:
             - {pkg: github.com/lakedredge/dredge/internal/testkit, desc: it is only for tests}
             - {pkg: github.com/lakedredge/dredge/examples, desc: nothing is built on them}
         pure:
-          files: ["**/model/**", "**/internal/streamplan/**", "!$test"]
+          files: ["**/model/**", "**/internal/{javatime,partitions,streamplan,tagging}/**", "!$test"]
           list-mode: lax
-          allow: [github.com/lakedredge/dredge/model, github.com/lakedredge/dredge/internal/field, github.com/lakedredge/dredge/internal/pattern]
+          allow:
+            - github.com/lakedredge/dredge/model
+            - github.com/lakedredge/dredge/internal/field
+            - github.com/lakedredge/dredge/internal/javatime
+            - github.com/lakedredge/dredge/internal/partitions
+            - github.com/lakedredge/dredge/internal/pattern
+            - github.com/lakedredge/dredge/internal/tagging
           deny:
             - {pkg: github.com/apache/beam, desc: model holds values and pure decisions}
             - {pkg: github.com/lakedredge/dredge, desc: model does no I/O}

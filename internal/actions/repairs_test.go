@@ -1,7 +1,6 @@
 package actions_test
 
 import (
-	"errors"
 	"maps"
 	"os"
 	"path/filepath"
@@ -148,7 +147,7 @@ func (p *partitionedTable) expectNotes(r action.Report, texts ...string) {
 // failEachCall runs an action on a new table for each of its storage calls, which fails
 // or is the last, and then again without a fault.
 func failEachCall(t *testing.T, build func(*testing.T) *partitionedTable, a action.Action, between, after func(*partitionedTable)) {
-	for _, fault := range []error{storetest.ErrInjected, storetest.LostReply(storetest.ErrInjected)} {
+	for diesAfter, fault := range map[bool]error{false: storetest.ErrInjected, true: storetest.LostReply(storetest.ErrInjected)} {
 		n := 0
 		for reached := true; reached && !t.Failed(); n++ {
 			p := build(t)
@@ -157,7 +156,7 @@ func failEachCall(t *testing.T, build func(*testing.T) *partitionedTable, a acti
 				if call.Seq == n {
 					reached = true
 					return fault
-				} else if call.Seq > n && !errors.Is(storetest.ErrInjected, fault) {
+				} else if call.Seq > n && diesAfter {
 					return storetest.ErrInjected
 				}
 				return nil

@@ -111,9 +111,10 @@ func (s *absenceSearch) rootOf(path string) (longest string) {
 // uses, since many tables may share one.
 func (s *absenceSearch) list(ctx context.Context, snapshot *paimon.Snapshot) error {
 	take := func(path string, entry store.Entry) {
-		if entry.Kind == store.File {
+		switch entry.Kind {
+		case store.File:
 			s.paths, s.names = append(s.paths, format.FingerprintOf(path)), append(s.names, nameOf(path))
-		} else if entry.Kind == store.Other {
+		case store.Other:
 			s.links[path] = true
 		}
 	}
@@ -167,9 +168,10 @@ func (s *absenceSearch) lookAtSuspects(ctx context.Context) error {
 		return nil
 	})
 	for i, o := range outcomes {
-		if o.fault == health.Missing {
+		switch o.fault {
+		case health.Missing:
 			s.found.Entries, s.found.Paths = append(s.found.Entries, s.suspects[i]), append(s.found.Paths, o.path)
-		} else if o.fault == health.WrongSize {
+		case health.WrongSize:
 			s.found.WrongSize = append(s.found.WrongSize, o.path)
 		}
 	}

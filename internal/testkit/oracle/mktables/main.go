@@ -31,9 +31,10 @@ func main() {
 }
 
 func remake(name string) error {
-	if name == "demo" {
+	switch name {
+	case "demo":
 		return replace("cmd/dredge/internal/demo/warehouse", writeDemo)
-	} else if name == "iceberg" {
+	case "iceberg":
 		return replace("testdata/tables/iceberg", writeIceberg)
 	}
 	f, ok := fixtures()[name]
