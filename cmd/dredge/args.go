@@ -84,6 +84,23 @@ func joinValues(command *cobra.Command, args []string) (joined []string, err err
 	return joined, nil
 }
 
+// hasFlag reports whether a command line gives a flag that value, whatever else is wrong with it.
+func hasFlag(args []string, flag, want string) bool {
+	for i, arg := range args {
+		if arg == "--" {
+			break
+		}
+		name, value, hasValue := strings.Cut(strings.TrimLeft(arg, "-"), "=")
+		if !hasValue && i+1 < len(args) {
+			value = args[i+1]
+		}
+		if strings.HasPrefix(arg, "-") && string(normalizeFlag(nil, name)) == flag && value == want {
+			return true
+		}
+	}
+	return false
+}
+
 // contradict reports whether a flag that is given both values would drop one.
 func contradict(flag *pflag.Flag, first, second string) bool {
 	switch flag.Value.(type) {

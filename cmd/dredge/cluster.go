@@ -130,9 +130,10 @@ func (l *labels) String() string { return "" }
 func (l *labels) Type() string   { return "labels" }
 
 // printDetached is the result of a command that leaves its job running.
-func printDetached(console *ui.Console, command *cobra.Command, job runners.Job) error {
-	if output, _ := command.Flags().GetString("output"); output == "json" {
-		return console.JSON(job)
+func printDetached(console *ui.Console, asJSON bool, job runners.Job) {
+	if asJSON {
+		_ = console.SetResult(job) // It holds only text and a boolean.
+		return
 	}
 	if job.Template != "" {
 		console.Printf("Wrote the job %s to %s.\n", job.Name, ui.Name(job.Template))
@@ -143,5 +144,4 @@ func printDetached(console *ui.Console, command *cobra.Command, job runners.Job)
 		console.Printf("Console: %s\n", job.Console)
 	}
 	console.Printf("For its result, run the same command with --attach %s\n", job.Run)
-	return nil
 }

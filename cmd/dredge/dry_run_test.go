@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
 	"github.com/lakedredge/dredge/internal/testkit/storetest/fakegcs"
 	"github.com/lakedredge/dredge/io/audit"
 	"github.com/lakedredge/dredge/pipelines/compact"
@@ -26,8 +27,9 @@ func compare[R any](s sample, line string, code int, pick func(R) []any) {
 		t.Fatalf("%s: the dry run changed the warehouse", line)
 	}
 	wet := s.do(line+" --output json").want(t, code)
-	if dry.stdout == "" && wet.stdout == "" && strings.HasSuffix(wet.stderr, dry.stderr) {
-		return
+	if foreseen, done := decodeOutput[ui.Outcome](t, dry), decodeOutput[ui.Outcome](t, wet); foreseen.Status != done.Status ||
+		!strings.Contains(dry.stdout, `"run"`) && foreseen != done {
+		t.Errorf("%s:\nforeseen %v\n    done %v", line, foreseen, done)
 	}
 	if foreseen, done := pick(decodeOutput[R](t, dry)), pick(decodeOutput[R](t, wet)); !reflect.DeepEqual(foreseen, done) {
 		t.Errorf("%s:\nforeseen %v\n    done %v", line, foreseen, done)

@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -145,6 +146,24 @@ func warnUnused(flag, key string) {
 	slog.Warn("nothing uses this setting", "flag", strings.Repeat("-", min(len(flag), 2))+flag, "key", key)
 }
 
+// logFormat only checks its value. [run] has acted on it before the flags are parsed.
+type logFormat string
+
+func addLogFlag(flags *pflag.FlagSet) {
+	flags.Var(new(logFormat("text")), "log_format", "the `format` of logs and errors on standard error: text or json")
+}
+
+func (f *logFormat) Set(text string) error {
+	if text != "text" && text != "json" {
+		return errors.New("write text or json")
+	}
+	*f = logFormat(text)
+	return nil
+}
+
+func (f *logFormat) String() string { return string(*f) }
+func (f *logFormat) Type() string   { return "string" }
+
 // runFlags say how a job is run and reported.
 type runFlags struct {
 	options      runners.Options
@@ -178,14 +197,15 @@ func (f *runFlags) resolve(storage store.Config) (runners.Options, error) {
 	return options, usage(options.Validate())
 }
 
-// print writes a result as one JSON object, or calls text. A job that is left
+// print keeps a result for the JSON output, which gets its status when the command
+// has ended, or calls text. A job that is left
 // running has none yet.
 func (f *runFlags) print(console *ui.Console, result any, text func()) error {
 	if f.options.Detaches() {
 		return nil
 	}
 	if f.output == "json" {
-		return console.JSON(result)
+		return console.SetResult(result)
 	}
 	text()
 	return nil

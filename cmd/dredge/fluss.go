@@ -43,6 +43,7 @@ func choosesFluss(flags *pflag.FlagSet) (chosen bool, err error) {
 	new(flussFlags).add(&flussOnly)
 	new(runFlags).add(&ofRun)
 	addFlinkFlags(&ofRun)
+	addLogFlag(&ofRun)
 	chosen = flags.Changed("bootstrap_server")
 	flags.Visit(func(flag *pflag.Flag) {
 		switch ofFluss := flussOnly.Lookup(flag.Name) != nil; {

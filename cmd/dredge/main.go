@@ -21,6 +21,8 @@ func main() {
 	console := ui.NewConsole(os.Stdout, os.Stderr)
 	console.InstallLogger()
 	runners.Init()
+	// Otherwise Go ends the process when it writes to a closed standard output or error.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// The first signal lets work in flight be recorded; a later one kills.
 	context.AfterFunc(ctx, func() { time.AfterFunc(repeatedSignal, stop) })

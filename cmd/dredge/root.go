@@ -3,50 +3,11 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
-	"github.com/lakedredge/dredge/runners"
 )
-
-// The exit codes.
-const (
-	exitDone        = 0
-	exitFailed      = 1
-	exitUsage       = 2
-	exitPartial     = 3
-	exitInterrupted = 130
-)
-
-// usageError is a fault that the arguments alone show.
-type usageError struct{ error }
-
-func (e usageError) Unwrap() error { return e.error }
-
-// usage marks err, if there is one, as a fault in the arguments.
-func usage(err error) error {
-	if err == nil {
-		return nil
-	}
-	return usageError{err}
-}
-
-func usagef(format string, args ...any) error { return usage(fmt.Errorf(format, args...)) }
-
-// partialError says that some of the work was done, and some was not.
-type partialError struct{ error }
-
-// partialIf marks err, if there is one, as partial if some work was done.
-func partialIf(someDone bool, err error) error {
-	if err != nil && someDone {
-		return partialError{err}
-	}
-	return err
-}
 
 // The headings of the help.
 const (
@@ -100,6 +61,9 @@ func newRootCommand(console *ui.Console) *cobra.Command {
 	}
 	root.AddCommand(newDemoCommand(console))
 	addVersion(root, console)
+	for _, command := range root.Commands() {
+		addLogFlag(command.Flags())
+	}
 	addRunnersHelp(root)
 	addCompletions(root)
 	return root
@@ -107,6 +71,12 @@ func newRootCommand(console *ui.Console) *cobra.Command {
 
 // run carries out a command line, and returns the exit code.
 func run(ctx context.Context, console *ui.Console, args []string) int {
+	// These two also hold for the error of a command line that cannot be parsed.
+	if hasFlag(args, "log_format", "json") {
+		console.LogAsJSON()
+	}
+	wantsJSON := hasFlag(args, "output", "json")
+
 	root := newRootCommand(console)
 	var started *cobra.Command
 	root.PersistentPreRunE = func(command *cobra.Command, _ []string) error {
@@ -118,23 +88,16 @@ func run(ctx context.Context, console *ui.Console, args []string) int {
 		root.SetArgs(args)
 		err = root.ExecuteContext(ctx)
 	}
-	detached, leftRunning := errors.AsType[*runners.Detached](err)
-	if leftRunning && detached.Cause == nil {
-		err = printDetached(console, started, detached.Job)
+	if started == nil {
+		err = usage(err)
 	}
-	if err = cmp.Or(err, console.WriteErr()); err == nil {
-		return exitDone
+	if job, submitted := submittedJob(err); submitted {
+		printDetached(console, wantsJSON, job)
 	}
-	if ctx.Err() != nil && !leftRunning {
-		console.Error("interrupted; nothing is left half done, so run the same command to finish")
-		return exitInterrupted
+	outcome := outcomeOf(ctx, err)
+	if writeErr := cmp.Or(console.WriteResult(outcome, wantsJSON), console.WriteErr()); writeErr != nil && outcome.ExitCode == exitDone {
+		outcome = outcomeOf(ctx, writeErr)
 	}
-	console.Error(strings.TrimSpace(err.Error()))
-	switch {
-	case started == nil || errors.As(err, new(usageError)):
-		return exitUsage
-	case errors.As(err, new(partialError)):
-		return exitPartial
-	}
-	return exitFailed
+	console.Error(outcome.Error)
+	return outcome.ExitCode
 }

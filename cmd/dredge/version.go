@@ -40,6 +40,7 @@ func addVersion(root *cobra.Command, console *ui.Console) {
 var flagChoices = map[string][]string{
 	"runner":           {runners.Direct, runners.Prism, runners.Dataflow, runners.Flink, runners.Universal},
 	"environment_type": {runners.Docker, runners.Process, runners.External, runners.Loopback},
+	"log_format":       {"text", "json"},
 	"output":           {"text", "json"},
 }
 

@@ -3,17 +3,16 @@ package ui
 
 import (
 	"cmp"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"os"
 	"strings"
 	"sync"
+	"sync/atomic"
+	"syscall"
 
 	"golang.org/x/term"
-
-	"github.com/lakedredge/dredge/io/store"
 )
 
 // Console sends results to Out, and progress, logs and errors to Err.
@@ -25,10 +24,25 @@ type Console struct {
 	above io.Writer
 	// writeErr is why Printf first failed.
 	writeErr error
+	// result waits to be written as JSON.
+	result   []byte
+	jsonLogs atomic.Bool
 }
 
 // NewConsole returns a console on the given streams.
-func NewConsole(out, err io.Writer) *Console { return &Console{Out: out, Err: err} }
+func NewConsole(out, err io.Writer) *Console { return &Console{Out: untilClosed{out}, Err: err} }
+
+// untilClosed drops what is written to a pipe whose reader has gone, as head does
+// when it has read enough. That is no failure of the run.
+type untilClosed struct{ io.Writer }
+
+func (w untilClosed) Write(p []byte) (int, error) {
+	n, err := w.Writer.Write(p)
+	if errors.Is(err, syscall.EPIPE) {
+		return len(p), nil
+	}
+	return n, err
+}
 
 // Printf writes part of a result.
 func (c *Console) Printf(format string, args ...any) {
@@ -45,18 +59,12 @@ func (c *Console) WriteErr() error {
 	return c.writeErr
 }
 
-// JSON writes a result as one object.
-func (c *Console) JSON(result any) error {
-	encoder := json.NewEncoder(c.Out)
-	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(result)
-}
-
 // Error writes why the command failed.
 func (c *Console) Error(text string) {
 	for line := range strings.SplitSeq(text, "\n") {
-		if line = strings.TrimSpace(line); line != "" {
+		if line = strings.TrimSpace(line); line != "" && c.jsonLogs.Load() {
+			c.logger().Error(line)
+		} else if line != "" {
 			fmt.Fprintf(c.Err, "dredge: %s\n", Message(line))
 		}
 	}
@@ -64,38 +72,5 @@ func (c *Console) Error(text string) {
 
 func (c *Console) onTerminal() bool {
 	file, ok := c.Err.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb"
-}
-
-// InstallLogger sends the default slog logger to the console, with secrets
-// removed. DREDGE_DEBUG=1 adds debug messages, which include Beam's.
-func (c *Console) InstallLogger() {
-	level := slog.LevelInfo
-	if os.Getenv("DREDGE_DEBUG") == "1" {
-		level = slog.LevelDebug
-	}
-	slog.SetDefault(slog.New(slog.NewTextHandler(logWriter{c}, &slog.HandlerOptions{Level: level})))
-}
-
-// Log returns a writer of whole lines to Err, which keeps clear of progress bars
-// and removes secrets.
-func (c *Console) Log() io.Writer { return logWriter{c} }
-
-type logWriter struct{ *Console }
-
-func (w logWriter) Write(line []byte) (int, error) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	out := w.above
-	if out == nil {
-		out = w.Err
-	}
-	_, err := io.WriteString(out, store.Redact(string(line)))
-	return len(line), err
-}
-
-func (c *Console) logAbove(bars io.Writer) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.above = bars
+	return ok && term.IsTerminal(int(file.Fd())) && os.Getenv("TERM") != "dumb" && !c.jsonLogs.Load()
 }
