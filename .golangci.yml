@@ -39,7 +39,7 @@ linters:
             - {pkg: github.com/lakedredge/dredge/internal/testkit, desc: it is only for tests}
             - {pkg: github.com/lakedredge/dredge/examples, desc: nothing is built on them}
         pure:
-          files: ["**/model/**", "**/internal/{javatime,partitions,streamplan,tagging}/**", "!$test"]
+          files: ["**/model/**", "**/internal/{javatime,partitions,schedule,streamplan,tagging}/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/lakedredge/dredge/model

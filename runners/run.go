@@ -142,7 +142,9 @@ func Start(ctx context.Context, options Options, job string, details any) (*Run,
 func (r *Run) startLocally(ctx context.Context, details any) (err error) {
 	r.Env.ScratchDir, err = ownfiles.MakeScratch("dredge-")
 	if errors.Is(err, ownfiles.ErrNoScratch) {
-		slog.Warn("no temporary folder can be written, so the run's scratch data stays in memory; TMPDIR says where it may go")
+		runstate.Get[sync.Once](runstate.HostOf(r.Env.Run), "no scratch").Do(func() {
+			slog.Warn("no temporary folder can be written, so the run's scratch data stays in memory; TMPDIR says where it may go")
+		})
 	} else if err != nil {
 		return err
 	}

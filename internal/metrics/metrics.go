@@ -1,5 +1,5 @@
-// Package metrics serves a stream's board over HTTP: /metrics for Prometheus,
-// and /healthz for a supervisor.
+// Package metrics serves a stream's board, or the maintenance of a warehouse, over HTTP:
+// /metrics for Prometheus, and /healthz for a supervisor.
 package metrics
 
 import (
@@ -28,12 +28,18 @@ func Serve(ctx context.Context, address string, board *progress.Board, work *iso
 	if err != nil {
 		return nil, field.Errorf("serve {MetricsAddr}: %w", err)
 	}
+	return serve(listener, http.NewServeMux(), collector{board}, func() (bool, string) {
+		return health(board.View(), work.Activities(), ctx.Err() != nil, time.Now())
+	}), nil
+}
+
+// serve adds /metrics and /healthz to mux, and closes the listener when stop is called.
+func serve(listener net.Listener, mux *http.ServeMux, series prometheus.Collector, health func() (bool, string)) (stop func()) {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector{board}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	mux := http.NewServeMux()
+	registry.MustRegister(series, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		healthy, text := health(board.View(), work.Activities(), ctx.Err() != nil, time.Now())
+		healthy, text := health()
 		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
 		if !healthy {
 			w.WriteHeader(http.StatusServiceUnavailable)
@@ -47,5 +53,5 @@ func Serve(ctx context.Context, address string, board *progress.Board, work *iso
 		}
 	}()
 	slog.Info("serving /metrics and /healthz", "address", listener.Addr().String())
-	return func() { _ = server.Close() }, nil
+	return func() { _ = server.Close() }
 }

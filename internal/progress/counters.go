@@ -24,6 +24,10 @@ const (
 	DeletedFiles  = "deleted_files"
 	DeletedBytes  = "deleted_bytes"
 
+	// Tables and TablesDone are those of a warehouse's maintenance.
+	Tables     = "tables"
+	TablesDone = "tables_done"
+
 	Commits        = "commits"
 	RewrittenBytes = "rewritten_bytes"
 	Conflicts      = "conflicts"
@@ -45,6 +49,9 @@ func Add(ctx context.Context, run, name string, n int64) {
 	counter(run, name).Add(n)
 	ToRunner(ctx, name, n)
 }
+
+// AddInLauncher is [Add] outside any pipeline.
+func AddInLauncher(run, name string, n int64) { counter(run, name).Add(n) }
 
 // Value returns one of the launcher's counters.
 func Value(run, name string) int64 { return counter(run, name).Load() }

@@ -153,6 +153,20 @@ func Find[T any](id string) (value *T) {
 	return value
 }
 
+// host is the id of the long-lived run that another is a part of.
+type host string
+
+// Within makes a run a part of one that outlasts it, with which it shares what goes by [HostOf].
+func Within(id, hostID string) { Put(id, new(host(hostID))) }
+
+// HostOf returns the run that a run is [Within], or else its own id.
+func HostOf(id string) string {
+	if h := Find[host](id); h != nil {
+		return string(*h)
+	}
+	return id
+}
+
 // IDs returns, in order, those that have state in this process.
 func IDs() []string {
 	mu.Lock()

@@ -15,7 +15,7 @@ func routerOf(cfg Config) (*router, error) {
 	if cfg.OpsPerSecond == 0 {
 		cfg.RateFolder = ""
 	}
-	cfg.Settings = protectAll(cfg.Settings)
+	cfg.Job, cfg.Settings = runstate.HostOf(cfg.Job), protectAll(cfg.Settings)
 	key := fmt.Sprintf("%d %q %d %t %q", cfg.OpsPerSecond, cfg.RateFolder, cfg.RetryDelay, cfg.NoLocalDisk, cfg.Settings) // fmt sorts a map.
 	all := runstate.Get[routers](cfg.Job, "")
 	shared, ok := all.Load(key)

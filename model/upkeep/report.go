@@ -1,5 +1,4 @@
-// Package upkeep holds what maintaining a warehouse finds and does, and decides which
-// table is taken next. It does no I/O.
+// Package upkeep holds what maintaining a warehouse finds and does.
 package upkeep
 
 import (
@@ -12,7 +11,7 @@ import (
 // Job is one kind of maintenance.
 type Job string
 
-// The jobs, in the order in which a table gets them.
+// The jobs, in the order in which a table gets them. A check also precedes any that deletes.
 const (
 	Compaction    Job = "compaction"
 	Duties        Job = "duties"
@@ -20,6 +19,9 @@ const (
 	OrphanRemoval Job = "orphan_removal"
 	Check         Job = "check"
 )
+
+// Jobs returns all of them.
+func Jobs() []Job { return []Job{Compaction, Duties, Expiry, OrphanRemoval, Check} }
 
 // State is how a table stands.
 type State string
@@ -40,6 +42,9 @@ const (
 	Skipped State = "skipped"
 )
 
+// States returns all of them, the worst first.
+func States() []State { return []State{Damaged, Failing, Blocked, Waiting, Working, Healthy, Skipped} }
+
 // NeedsAttention reports whether an operator should look at a table in this state.
 func (s State) NeedsAttention() bool { return s == Damaged || s == Failing || s == Blocked }
 
@@ -51,6 +56,8 @@ type Due struct {
 	Why  string `json:"why"`
 	// Bytes is the space that it would free, if that is known.
 	Bytes int64 `json:"bytes,omitempty"`
+	// Blocked says that dredge will not do it as things are.
+	Blocked bool `json:"blocked,omitempty"`
 	// NotBefore is set if it waits for a time, such as the window's start.
 	NotBefore time.Time `json:"not_before,omitzero"`
 }
@@ -68,6 +75,20 @@ type Work struct {
 	OrphanFiles       int64 `json:"orphan_files"`
 	// FreedBytes were deleted. Less WrittenBytes, they are the net change in storage.
 	FreedBytes int64 `json:"freed_bytes"`
+}
+
+// Add adds other to w.
+func (w *Work) Add(other Work) {
+	w.Commits += other.Commits
+	w.MergedFiles += other.MergedFiles
+	w.WrittenFiles += other.WrittenFiles
+	w.WrittenBytes += other.WrittenBytes
+	w.CreatedTags += other.CreatedTags
+	w.DeletedTags += other.DeletedTags
+	w.DroppedPartitions += other.DroppedPartitions
+	w.ExpiredSnapshots += other.ExpiredSnapshots
+	w.OrphanFiles += other.OrphanFiles
+	w.FreedBytes += other.FreedBytes
 }
 
 // Run is one job on one table.
@@ -102,6 +123,8 @@ type Table struct {
 	Reason string `json:"reason,omitempty"`
 	// Rules names those of the configuration that apply, and is empty if only its defaults do.
 	Rules []string `json:"rules,omitempty"`
+	// Jobs are those that the table gets when they are due.
+	Jobs []Job `json:"jobs,omitempty"`
 	// Before and After are the live data files when the table was first looked at, and now.
 	// They are nil until they have been counted.
 	Before *compaction.Sizes `json:"before,omitempty"`
@@ -128,6 +151,24 @@ type Report struct {
 	Problem string `json:"problem,omitempty"`
 	// Work adds up that of all tables, also of those that have been dropped since.
 	Work Work `json:"work"`
+	// NetBytes is the change in storage: the bytes that were written, less those freed.
+	NetBytes int64 `json:"net_bytes"`
 	// Tables has those that need attention first.
 	Tables []Table `json:"tables"`
+}
+
+// Err describes the tables that are damaged or failing, or is nil. Work that is
+// blocked or waiting is expected, and is no error.
+func (r Report) Err() error {
+	const named = 10
+	var errs []error
+	for _, t := range r.Tables {
+		if t.State == Damaged || t.State == Failing {
+			errs = append(errs, fmt.Errorf("table %q is %s: %s", t.Name, t.State, t.Reason))
+		}
+	}
+	if more := len(errs) - named; more > 0 {
+		errs = append(errs[:named], fmt.Errorf("so are %d more", more))
+	}
+	return errors.Join(errs...)
 }

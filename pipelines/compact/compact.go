@@ -126,9 +126,11 @@ func (c Config) overrides() paimon.Options {
 // zone names the writers' zone for workers, whose own may differ from this process's.
 func (c Config) zone() string { return cmp.Or(c.TimeZone, localzone.Name()) }
 
+func (c Config) namesTable() bool { return c.Tables.NamesOneTable() && !launch.Scheduled(c.Runner) }
+
 // bucketPolicy takes the time of the launch.
 func (c Config) bucketPolicy(launched time.Time) compaction.BucketPolicy {
-	policy := compaction.BucketPolicy{Strategy: c.Strategy, Buckets: c.Buckets, Named: c.Tables.NamesOneTable()}
+	policy := compaction.BucketPolicy{Strategy: c.Strategy, Buckets: c.Buckets, Named: c.namesTable()}
 	if c.OtherCompactorStopped {
 		policy.StoppedBeforeMillis = launched.UnixMilli()
 	}
@@ -204,15 +206,16 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	if err := build(s, run.Env, tables, choice.Tables, config, launched); err != nil {
 		return result, err
 	}
-	isolate.Begin(result.Run, !config.Runner.OnCluster() && len(tables) > 1)
+	scheduled := launch.Scheduled(config.Runner) // Other runs then share the process.
+	isolate.Begin(result.Run, !config.Runner.OnCluster() && (len(tables) > 1 || scheduled && !config.DryRun))
 	err = run.Execute(ctx, p)
 	ranToEnd := err == nil && config.Runner.OnCluster() && !config.DryRun
 	err = errors.Join(err, result.read(context.WithoutCancel(ctx), run, tables, skipped, config.TableOptions["branch"], ranToEnd))
 	result.warnOfUnmatched()
-	if err == nil {
+	if err == nil && !scheduled {
 		err = result.performDuties(ctx, run, choice.Tables, config)
 	}
-	if err == nil && config.Tables.NamesOneTable() && result.Tables[0].Reason != "" {
+	if err == nil && config.namesTable() && result.Tables[0].Reason != "" {
 		err = fmt.Errorf("table %q cannot be compacted: %s", result.Tables[0].Name, result.Tables[0].Reason)
 	}
 	return result, err

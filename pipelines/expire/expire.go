@@ -128,7 +128,9 @@ func During(ctx context.Context, run *runners.Run, tables []catalog.Table, param
 	}
 	var due []sweep.Scope
 	for _, e := range expiries {
-		launch.WarnOfDurations(e.OwnOptions, "table", e.Scope.Name)
+		if !launch.Scheduled(run.Options()) {
+			launch.WarnOfDurations(e.OwnOptions, "table", e.Scope.Name)
+		}
 		if !e.Plan.Empty() {
 			due = append(due, e.Scope)
 		}

@@ -106,7 +106,7 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 		result.AuditLog = run.Env.Journal
 	}
 	// What is an expected skip among many tables is a failure for the one that was named.
-	if config.Tables.NamesOneTable() && len(result.Tables) == 1 && result.Tables[0].Status == sweep.Skipped {
+	if config.Tables.NamesOneTable() && !launch.Scheduled(config.Runner) && len(result.Tables) == 1 && result.Tables[0].Status == sweep.Skipped {
 		result.Tables[0].Status = sweep.Refused
 	}
 	return result, err

@@ -29,12 +29,23 @@ func Env(runner runners.Options) transforms.Env {
 	return transforms.Env{Run: runner.ID, Store: runner.Store, Parallelism: runner.Parallelism}
 }
 
+// Schedule is for a scheduler that has found the tables, and has judged what is due in them.
+// The run that has begun then works on those, whatever its selection says. It takes none
+// for named by the user, and leaves warnings and further jobs to the scheduler.
+func Schedule(runner runners.Options, choice catalog.Choice) { runstate.Put(runner.ID, &choice) }
+
+// Scheduled reports whether [Schedule] was called for a run.
+func Scheduled(runner runners.Options) bool { return runstate.Find[catalog.Choice](runner.ID) != nil }
+
 // Tables returns the run's store and the selected tables. It warns of what in the
 // selection matches nothing.
 func Tables(ctx context.Context, runner runners.Options, selection catalog.Selection) (store.Store, catalog.Choice, error) {
 	st, err := Env(runner).OpenStore(ctx)
 	if err != nil {
 		return nil, catalog.Choice{}, err
+	}
+	if choice := runstate.Find[catalog.Choice](runner.ID); choice != nil {
+		return st, *choice, runner.CheckPaths(Folders(choice.Tables)...)
 	}
 	choice, err := catalog.Choose(ctx, st, selection)
 	if err != nil {
@@ -66,14 +77,19 @@ func Folders(tables []catalog.Table) []string {
 // that would write any file of its own, or any of the job's further places, in them
 // or in another table. The runner's ID must be set.
 func Start(ctx context.Context, runner runners.Options, job string, details any, folders []string, further ...ownfiles.Place) (*runners.Run, error) {
-	st, err := Env(runner).OpenStore(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if err := ownfiles.Check(ctx, st, folders, append(further, placesOf(runner)...)...); err != nil {
+	if err := CheckPlaces(ctx, runner, folders, further...); err != nil {
 		return nil, err
 	}
 	return runners.Start(ctx, runner, job, details)
+}
+
+// CheckPlaces makes the check of [Start], and starts nothing.
+func CheckPlaces(ctx context.Context, runner runners.Options, folders []string, further ...ownfiles.Place) error {
+	st, err := Env(runner).OpenStore(ctx)
+	if err != nil {
+		return err
+	}
+	return ownfiles.Check(ctx, st, folders, append(further, placesOf(runner)...)...)
 }
 
 func placesOf(runner runners.Options) []ownfiles.Place {

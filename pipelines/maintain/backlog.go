@@ -1,0 +1,80 @@
+package maintain
+
+import (
+	"context"
+	"errors"
+	"math/bits"
+	"strings"
+
+	"github.com/lakedredge/dredge/io/store"
+	"github.com/lakedredge/dredge/io/table"
+	"github.com/lakedredge/dredge/model/compaction"
+	"github.com/lakedredge/dredge/model/paimon"
+)
+
+// countBacklog tallies the live files of a table that the planner does not take, and
+// estimates how many of them Paimon's own job would merge.
+func countBacklog(ctx context.Context, t *table.Table, schema *paimon.Schema) (live compaction.Sizes, waiting int64, err error) {
+	// A snapshot may expire while it is read.
+	const attempts = 3
+	for range attempts {
+		if live, waiting, err = countNewest(ctx, t, schema); !errors.Is(err, store.ErrNotFound) {
+			break
+		}
+	}
+	return live, waiting, err
+}
+
+type bucketBacklog struct {
+	// small has the sizes of an append table's small files.
+	small []int64
+	// unsorted counts a primary-key table's files of level 0, and levels has a bit for each other level in use.
+	unsorted int64
+	levels   uint64
+}
+
+func countNewest(ctx context.Context, t *table.Table, schema *paimon.Schema) (live compaction.Sizes, waiting int64, _ error) {
+	snapshot, err := t.LatestSnapshot(ctx)
+	if errors.Is(err, table.ErrNoSnapshot) {
+		return live, 0, nil
+	} else if err != nil {
+		return live, 0, err
+	}
+	// An option that cannot be read is the fault of whoever compacts the table.
+	options, optionsErr := compaction.ReadOptions(schema.Options)
+	if optionsErr != nil {
+		options, _ = compaction.ReadOptions(nil)
+	}
+	trigger, _ := schema.Options.Int(compaction.TriggerOption, compaction.DefaultTrigger)
+
+	keyed, buckets := len(schema.PrimaryKeys) > 0, map[compaction.BucketID]bucketBacklog{}
+	_, err = t.LiveEntries(ctx, snapshot, table.Filter{}, func(e paimon.Entry) error {
+		live.Count(e.File.FileSize)
+		id := compaction.BucketOf(&e)
+		b := buckets[id]
+		switch {
+		case keyed && e.File.Level > 0:
+			b.levels |= 1 << min(e.File.Level, 63)
+		case keyed:
+			b.unsorted++
+		case e.File.FileSize < options.SmallBytes:
+			b.small = append(b.small, e.File.FileSize)
+		}
+		buckets[id] = b
+		return nil
+	})
+	urgent := hidesLevelZero(schema.Options)
+	for id, b := range buckets {
+		if waiting += int64(options.Merged(b.small)); urgent || id.Number < 0 || b.unsorted+int64(bits.OnesCount64(b.levels)) >= trigger {
+			waiting += b.unsorted
+		}
+	}
+	return live, waiting, err
+}
+
+// hidesLevelZero reports whether some readers see new records only once they are compacted.
+func hidesLevelZero(o paimon.Options) bool {
+	vectors, _ := o.Bool("deletion-vectors.enabled", false)
+	producer := strings.ToLower(o.Text("changelog-producer", ""))
+	return vectors || producer == "lookup" || producer == "full-compaction" || strings.EqualFold(o.Text("merge-engine", ""), "first-row")
+}

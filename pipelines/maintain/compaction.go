@@ -1,0 +1,179 @@
+package maintain
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/lakedredge/dredge/internal/human"
+	"github.com/lakedredge/dredge/internal/rules"
+	"github.com/lakedredge/dredge/io/commit"
+	"github.com/lakedredge/dredge/io/table"
+	"github.com/lakedredge/dredge/model/compaction"
+	"github.com/lakedredge/dredge/model/paimon"
+	"github.com/lakedredge/dredge/model/upkeep"
+	"github.com/lakedredge/dredge/pipelines/compact"
+	"github.com/lakedredge/dredge/runners"
+)
+
+// compactConfig is for tables with the settings and the strategy of s.
+func (m *maintainer) compactConfig(s *subject, runner runners.Options, dryRun bool) compact.Config {
+	options := map[string]string{}
+	maps.Copy(options, s.settings.Options)
+	maps.DeleteFunc(options, func(key, _ string) bool { return !compaction.Overridable(key) })
+	if m.rules.MergesAtOnce > 0 {
+		options["sink.parallelism"] = strconv.Itoa(m.rules.MergesAtOnce)
+	}
+	return compact.Config{
+		Tables: m.config.Tables, TableOptions: options, Strategy: s.strategy, Guard: m.config.Guard,
+		TimeZone: m.config.TimeZone, DryRun: dryRun, Runner: runner,
+	}
+}
+
+// findCompaction plans the table, unless it is as it was when that was last done.
+func (m *maintainer) findCompaction(ctx context.Context, s *subject, schema *paimon.Schema, now time.Time) (err error) {
+	if s.planned == s.seen && now.Sub(s.plannedAt) < s.pace.RevisitEvery && s.compaction.finding.err == "" {
+		return nil
+	}
+	t, skipped := &s.compaction, ""
+	t.left, t.note, s.uncompacted = nil, "", "its compaction could not be planned"
+	if !s.gets(upkeep.Compaction) {
+		skipped = "its writers compact it, since it is not write-only"
+		if s.settings.Jobs[upkeep.Compaction] == rules.Off {
+			skipped = "the configuration turns its compaction off"
+		}
+	} else if skipped, err = m.plan(ctx, s, now); err != nil {
+		t.what = ""
+		return err
+	}
+	if skipped != "" {
+		if err := m.findBacklog(ctx, s, schema, skipped, now); err != nil {
+			return err
+		}
+	}
+	if s.planned, s.plannedAt, s.uncompacted = s.seen, now, skipped; t.what == "" {
+		s.corrupt = "" // The file is no longer among those to merge.
+	}
+	return nil
+}
+
+// plan makes a dry run, and returns why the table is skipped, if it is.
+func (m *maintainer) plan(ctx context.Context, s *subject, now time.Time) (skipped string, _ error) {
+	var result compact.Result
+	err := m.launch([]*subject{s}, nil, inLauncher, func(runner runners.Options) (err error) {
+		result, err = compact.Run(ctx, m.compactConfig(s, runner, true))
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	r, t := result.Tables[0], &s.compaction
+	switch {
+	case r.Status == compaction.Skipped:
+		return strings.TrimSuffix(r.Reason, ", or name the table"), nil
+	case r.Damage != "":
+		return "", damageError{errors.New(r.Damage)}
+	case r.Status != compaction.Done:
+		return "", errors.New(r.Reason)
+	case r.Buckets == nil && s.seen.snapshot > 0:
+		if skipped, err = m.otherCompactor(ctx, s, now); skipped != "" || err != nil {
+			return skipped, err
+		}
+	}
+	s.countFiles(r.Before)
+	var files int64
+	for _, task := range r.Tasks {
+		files += task.Inputs.Files
+	}
+	switch t.blocked = m.whyNoCommit(s.Table); {
+	case files > 0 && r.Buckets != nil && r.Buckets.HiddenRows > 0:
+		const asUrgent = 1 << 16
+		t.found(fmt.Sprintf("%s to merge, with %s that readers do not see yet", human.Plural(files, "file"), human.Plural(r.Buckets.HiddenRows, "row")), files+asUrgent, now)
+	case files > 0:
+		t.found(human.Plural(files, "file")+" to merge", files, now)
+	case r.MergesManifests:
+		t.found("manifests to merge", 1, now)
+	default:
+		t.found("", 0, now)
+	}
+	for _, left := range r.Left {
+		if left.Files > 1 && !slices.Contains(notDue, left.Reason) {
+			t.left = append(t.left, upkeep.Due{What: human.Plural(left.Files, "file") + " to merge", Why: "they cannot be rewritten: " + left.Reason})
+		}
+	}
+	return "", nil
+}
+
+// notDue are the reasons for which Paimon's own job would leave small files too.
+var notDue = []string{compaction.LeftAlone, compaction.LeftTooFew, compaction.LeftExpired, compaction.LeftStillSmall}
+
+// otherCompactor is for an append table, in which a compaction by itself does not look for
+// one. No row is at risk there, but a conflict would restart that job.
+func (m *maintainer) otherCompactor(ctx context.Context, s *subject, now time.Time) (skipped string, _ error) {
+	base, err := commit.ReadNewest(ctx, m.store, s.Target(nil))
+	if err != nil {
+		return "", err
+	} else if s.other, err = base.OtherCompactor(ctx, s.other, now, m.env.Workers()); err != nil {
+		return "", err
+	} else if _, err := (compaction.BucketPolicy{}).Admit(s.other, false, now); err != nil {
+		return err.Error(), nil
+	}
+	return "", nil
+}
+
+// findBacklog is for a table that dredge does not compact. What waits there is due if the
+// job is dredge's, and otherwise gets a note.
+func (m *maintainer) findBacklog(ctx context.Context, s *subject, schema *paimon.Schema, skipped string, now time.Time) error {
+	live, waiting, err := countBacklog(ctx, table.Open(m.store, s.Path), s.Target(s.settings.Options).Override(schema))
+	if err != nil {
+		return err
+	}
+	s.countFiles(live)
+	t, what := &s.compaction, human.Plural(waiting, "file")+" to merge"
+	t.found("", 0, now)
+	switch {
+	case waiting > 0 && s.gets(upkeep.Compaction):
+		t.found(what, waiting, now)
+		t.blocked = skipped
+	case waiting > 0:
+		t.note = "it has " + what + ", but " + skipped
+	case s.gets(upkeep.Compaction):
+		t.note = "dredge does not compact it: " + skipped
+	}
+	return nil
+}
+
+func (s *subject) countFiles(live compaction.Sizes) {
+	s.report.Before, s.report.After = cmp.Or(s.report.Before, &live), &live
+}
+
+func (m *maintainer) compact(ctx context.Context, batch []*subject) {
+	m.runJob(ctx, upkeep.Compaction, batch, nil, func(runner runners.Options, outcomes outcomes) error {
+		result, err := compact.Run(ctx, m.compactConfig(batch[0], runner, m.config.DryRun))
+		for _, r := range result.Tables {
+			o, s := outcomes.of(r.Path)
+			o.work.Commits, o.err = int64(len(r.Snapshots)), compact.Result{DryRun: result.DryRun, Tables: []compaction.TableReport{r}}.Err()
+			if result.DryRun {
+				o.work.Commits, s.turn.commits = int64(r.PlannedCommits), r.PlannedCommits
+			}
+			for _, task := range r.Tasks {
+				if task.Status == compaction.Committed || result.DryRun {
+					o.work.Add(upkeep.Work{MergedFiles: task.Inputs.Files, WrittenFiles: task.Outputs.Files, WrittenBytes: task.Outputs.Bytes})
+				} else if task.Status == compaction.Skipped {
+					o.stuck = task.Reason
+				}
+			}
+			if o.changed, o.again = o.work.Commits > 0, o.work.Commits > 0; r.Damage != "" || o.err == nil {
+				s.corrupt = r.Damage
+			}
+			s.plannedAt = time.Time{}
+		}
+		return err
+	})
+}
