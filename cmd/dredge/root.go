@@ -11,6 +11,7 @@ import (
 
 // The headings of the help.
 const (
+	maintainGroup  = "maintain"
 	cleanGroup     = "clean"
 	compactGroup   = "compact"
 	historyGroup   = "history"
@@ -21,6 +22,7 @@ const (
 )
 
 var groups = []*cobra.Group{
+	{ID: maintainGroup, Title: "A whole warehouse:"},
 	{ID: cleanGroup, Title: "Orphan files:"},
 	{ID: compactGroup, Title: "Compaction:"},
 	{ID: historyGroup, Title: "Snapshots, changelogs and consumers:"},
@@ -43,10 +45,11 @@ func newRootCommand(console *ui.Console) *cobra.Command {
 	root.SetGlobalNormalizationFunc(normalizeFlag)
 	root.AddGroup(groups...)
 	for group, commands := range map[string][]*cobra.Command{
-		cleanGroup:   {newOrphansCommand(console), newApplyCommand(console), newUndoCommand(console)},
-		compactGroup: {newCompactCommand(console), newCompactDatabaseCommand(console)},
-		historyGroup: {newExpireCommand(console), newExpireChangelogsCommand(console)},
-		inspectGroup: {newSnapshotsCommand(console), newCheckCommand(console), newExplainCommand(console)},
+		maintainGroup: {newMaintainCommand(console)},
+		cleanGroup:    {newOrphansCommand(console), newApplyCommand(console), newUndoCommand(console)},
+		compactGroup:  {newCompactCommand(console), newCompactDatabaseCommand(console)},
+		historyGroup:  {newExpireCommand(console), newExpireChangelogsCommand(console)},
+		inspectGroup:  {newSnapshotsCommand(console), newCheckCommand(console), newExplainCommand(console)},
 	} {
 		for _, command := range commands {
 			command.GroupID = group

@@ -38,14 +38,7 @@ func serve(listener net.Listener, mux *http.ServeMux, series prometheus.Collecto
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(series, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) {
-		healthy, text := health()
-		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
-		if !healthy {
-			w.WriteHeader(http.StatusServiceUnavailable)
-		}
-		fmt.Fprint(w, store.Redact(text))
-	})
+	mux.Handle("GET /healthz", healthHandler(health))
 	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
@@ -54,4 +47,15 @@ func serve(listener net.Listener, mux *http.ServeMux, series prometheus.Collecto
 	}()
 	slog.Info("serving /metrics and /healthz", "address", listener.Addr().String())
 	return func() { _ = server.Close() }
+}
+
+func healthHandler(health func() (healthy bool, text string)) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		healthy, text := health()
+		w.Header().Set("Content-Type", "text/plain; charset=utf-8")
+		if !healthy {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+		fmt.Fprint(w, store.Redact(text))
+	}
 }

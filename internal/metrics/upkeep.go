@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"net/http"
@@ -23,9 +24,11 @@ type Upkeep struct {
 	OldestDue time.Time
 	// LastLook is when a table was last looked at, or the catalog listed.
 	LastLook time.Time
-	// ListingFailingSince is zero unless the last listing failed, and ListingOverdueSince
+	// ListingFailingSince is zero unless the last listing failed, and ListingBegan
 	// unless one is under way.
-	ListingFailingSince, ListingOverdueSince time.Time
+	ListingFailingSince, ListingBegan time.Time
+	// Dispatched is when the scheduler last ran, which it does at least once a minute.
+	Dispatched time.Time
 	// Activities are the steps of the compactions in this process.
 	Activities []isolate.Activity
 	Stopping   bool
@@ -38,30 +41,45 @@ type JobTotals struct {
 	LastSuccess  time.Time
 }
 
-// ServeUpkeep serves a page at /, beside /metrics and /healthz, until stop is called.
+// ServeUpkeep serves a page at /, beside /metrics, /healthz and /livez, until stop is called.
 func ServeUpkeep(listener net.Listener, page http.Handler, status func() Upkeep) (stop func()) {
 	mux := http.NewServeMux()
 	mux.Handle("/", page)
+	mux.Handle("GET /livez", healthHandler(func() (bool, string) {
+		stalled := status().stalled()
+		return stalled == "", cmp.Or(stalled, "ok") + "\n"
+	}))
 	return serve(listener, mux, upkeepCollector(status), func() (bool, string) { return status().health() })
 }
 
-// health is good unless no maintenance is being done, or some has stalled. A table that
-// needs attention is only counted, since a restart would not help it.
-func (u Upkeep) health() (healthy bool, text string) {
-	overdue := func(since time.Time) bool { return !since.IsZero() && u.Time.Sub(since) > stall.After }
-	states, verdict := u.states(), "ok"
+func (u Upkeep) overdue(since time.Time) bool {
+	return !since.IsZero() && u.Time.Sub(since) > stall.After
+}
+
+// stalled describes work that neither ends nor fails, which a restart may help, or is empty.
+func (u Upkeep) stalled() string {
 	for _, a := range u.Activities {
-		if a.Stuck() > stall.After {
-			verdict = fmt.Sprintf("stalled: %s of %q has not advanced for %v", a.Step, a.Table, a.Stuck().Round(time.Second))
+		if a.Silent > stall.After && a.Err == nil {
+			return fmt.Sprintf("stalled: %s of %q has not advanced for %v", a.Step, a.Table, a.Silent.Round(time.Second))
 		}
 	}
+	if u.overdue(u.Dispatched.Add(time.Minute)) && !u.Dispatched.IsZero() && !u.Stopping {
+		return "stalled: the scheduler last ran at " + u.Dispatched.UTC().Format(time.RFC3339)
+	}
+	return ""
+}
+
+// health is good unless no maintenance is being done, or some has stalled. Single tables
+// that need attention are only counted.
+func (u Upkeep) health() (healthy bool, text string) {
+	states, verdict := u.states(), cmp.Or(u.stalled(), "ok")
 	switch failing := states[upkeep.Failing]; {
 	case u.Stopping:
 		verdict = "stopping"
-	case overdue(u.ListingFailingSince):
+	case u.overdue(u.ListingFailingSince):
 		verdict = fmt.Sprintf("the tables cannot be listed: %q", u.Problem)
-	case overdue(u.ListingOverdueSince):
-		verdict = "stalled: the listing of the tables has not ended"
+	case u.overdue(u.ListingBegan):
+		verdict = "the listing of the tables has not ended"
 	case failing > 0 && failing == len(u.Tables)-states[upkeep.Skipped]:
 		verdict = "every table is failing"
 	}

@@ -48,7 +48,9 @@ func (w Window) Always() bool { return w.start == w.end }
 // minutesAfter is how many minutes a clock shows after another reading.
 func minutesAfter(minute, earlier int) int { return (minute - earlier + minutesInDay) % minutesInDay }
 
-func (w Window) length() time.Duration { return time.Duration(minutesAfter(w.end, w.start)) * time.Minute }
+func (w Window) length() time.Duration {
+	return time.Duration(minutesAfter(w.end, w.start)) * time.Minute
+}
 
 func (w Window) minuteOf(t time.Time) int {
 	hour, minute, _ := t.In(w.Zone).Clock()

@@ -2,6 +2,8 @@
 package upkeep
 
 import (
+	"errors"
+	"fmt"
 	"time"
 
 	"github.com/lakedredge/dredge/model/compaction"

@@ -26,7 +26,7 @@ type board struct {
 	// running has the ids of the runs under way.
 	running map[string]bool
 
-	lastLook, listingFailingSince, listingBegan time.Time
+	lastLook, dispatched, listingFailingSince, listingBegan time.Time
 	// detached says that a cluster's job may still be running.
 	detached error
 }
@@ -116,7 +116,7 @@ func (b *board) status(ctx context.Context) (u metrics.Upkeep) {
 	b.locked(func() {
 		u = metrics.Upkeep{
 			Report: b.report, Jobs: maps.Clone(b.jobs), LastLook: b.lastLook, Stopping: ctx.Err() != nil,
-			ListingFailingSince: b.listingFailingSince, ListingOverdueSince: b.listingBegan,
+			ListingFailingSince: b.listingFailingSince, ListingBegan: b.listingBegan, Dispatched: b.dispatched,
 		}
 		if b.rows != nil {
 			u.Tables = make([]upkeep.Table, 0, len(b.rows))

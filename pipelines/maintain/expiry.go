@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/lakedredge/dredge/internal/human"
+	"github.com/lakedredge/dredge/internal/localzone"
 	"github.com/lakedredge/dredge/io/catalog"
 	"github.com/lakedredge/dredge/io/table"
 	"github.com/lakedredge/dredge/model/action"

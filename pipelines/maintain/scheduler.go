@@ -3,6 +3,7 @@ package maintain
 import (
 	"cmp"
 	"context"
+	"iter"
 	"log/slog"
 	"maps"
 	"slices"
@@ -75,12 +76,13 @@ func (s *scheduler) run(ctx context.Context) error {
 	defer timer.Stop()
 	for ctx.Err() == nil {
 		now := time.Now()
-		wake := s.dispatch(ctx, now)
+		wake := earlier(s.dispatch(ctx, now), now.Add(time.Minute))
+		s.board.locked(func() { s.board.dispatched = now })
 		if !s.watching && s.running == 0 {
 			break
 		}
 		// Looks that fall due close together are made together.
-		timer.Reset(max(cmp.Or(wake, now.Add(time.Minute)).Sub(now), min(s.rules.Watch.LookEvery/10, time.Second)))
+		timer.Reset(max(wake.Sub(now), min(s.rules.Watch.LookEvery/10, time.Second)))
 		select {
 		case follow := <-s.ended:
 			follow()
