@@ -75,8 +75,8 @@ type bucketSizes struct {
 }
 
 var usualSizes = bucketSizes{
-	groupBytes: 24 << 20, groupRows: 1 << 20, planBytes: 8 << 20, leastRows: 1000,
-	runBytes: 48 << 20, pageBytes: 56 << 20, keptBytes: 16 << 20, fileBytes: 12 << 20,
+	groupBytes: 24 << 20, groupRows: 1_000_000, planBytes: 8_000_000, leastRows: 1000,
+	runBytes: 36 << 20, pageBytes: 52 << 20, keptBytes: 16 << 20, fileBytes: 8 << 20,
 }
 
 // MergeBucket merges the records of each key as the table's options say. Like [Merge],
@@ -92,6 +92,7 @@ func MergeBucket(ctx context.Context, st store.Store, job BucketJob) (result Buc
 	if err := job.checkLevels(); err != nil {
 		return result, err
 	}
+	job.Schema = table.data.schema
 	err = withMemory(ctx, &job.Job, table.data, func(bufferLimit pqfile.BufferLimit) error {
 		sizes := usualSizes
 		if job.sizes != nil {
@@ -169,6 +170,8 @@ type bucketMerge struct {
 	files, changelog, spillage *recordOutput
 	window                     window
 	expired                    func(*column.Block, int) bool
+	// keyReadBytes is how much a cursor of the key pass reads at once.
+	keyReadBytes int64
 	// copyWindow is the buffer through which row groups are copied.
 	copyWindow pqfile.Window
 	result     BucketResult

@@ -78,7 +78,17 @@ func storedRecords(s *paimon.Schema, records []kv) (fields []paimon.Field, rows 
 		}
 		rows = append(rows, row)
 	}
-	return append(fields, s.Fields...), rows
+	for _, f := range s.Fields {
+		f.Type.NotNull = f.Type.NotNull && !isStoredOptional(s, f)
+		fields = append(fields, f)
+	}
+	return fields, rows
+}
+
+// isStoredOptional reports whether a retraction may lack a field even if it is NOT NULL.
+func isStoredOptional(s *paimon.Schema, f paimon.Field) bool {
+	return s.Options.Text("merge-engine", "deduplicate") == "deduplicate" && !slices.Contains(s.PrimaryKeys, f.Name) &&
+		!slices.Contains(strings.Split(s.Options["sequence.field"], ","), f.Name)
 }
 
 // keyRow returns a record's key as a manifest has it.

@@ -117,6 +117,7 @@ func newKeyedTable(s *paimon.Schema, options paimon.Options, level int32) (_ *ke
 		}
 		return nil, err
 	}
+	s = asStored(s, &t.rules)
 	options = paimon.Options{"target-file-size": "128 mb"}
 	maps.Copy(options, effective.Options)
 	sizes, sizesErr := compaction.ReadOptions(options)
@@ -135,6 +136,22 @@ func newKeyedTable(s *paimon.Schema, options paimon.Options, level int32) (_ *ke
 	}
 	t.keys = sortkey.NewCodec(columns, types)
 	return t, nil
+}
+
+// asStored returns a schema with the nullability of its files. Under deduplicate, Paimon
+// lets a retraction carry only its key and its sequence fields, whatever is NOT NULL.
+func asStored(s *paimon.Schema, rules *mergetree.Rules) *paimon.Schema {
+	if rules.Engine != mergetree.Deduplicate {
+		return s
+	}
+	stored := *s
+	stored.Fields = slices.Clone(s.Fields)
+	for i, field := range s.Fields {
+		if !slices.Contains(s.PrimaryKeys, field.Name) && !slices.Contains(rules.SequenceFields, i) {
+			stored.Fields[i].Type.NotNull = false
+		}
+	}
+	return &stored
 }
 
 // column returns the column of a field that is not nested.
@@ -168,11 +185,13 @@ func (t *keyedTable) readFormats(s *paimon.Schema, options paimon.Options, level
 			return err
 		}
 	}
-	// A temporary file is read once, soon, so speed counts for more than size.
+	// A temporary file is read once, soon, and beside many others. So speed and small pages
+	// count for more than size.
 	spill := *t.data
 	spill.columns, spill.targetBytes, spill.blockBytes = slices.Clone(spill.columns), max(spill.targetBytes, 128<<20), 128<<20
 	for i := range spill.columns {
-		spill.columns[i].Codec = pqfile.Codec{Method: codecs["snappy"]}
+		c := &spill.columns[i]
+		c.Codec, c.PageBytes, c.DictionaryBytes = pqfile.Codec{Method: codecs["snappy"], Hasty: true}, min(c.PageBytes, 256<<10), min(c.DictionaryBytes, 64<<10)
 	}
 	t.spill = &spill
 	return nil

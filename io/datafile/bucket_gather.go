@@ -6,8 +6,11 @@ import (
 	"fmt"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/lakedredge/dredge/io/datafile/internal/column"
 	"github.com/lakedredge/dredge/io/datafile/internal/engine"
+	"github.com/lakedredge/dredge/io/internal/pqfile"
 )
 
 // flush writes the window's records as a row group of each output that it has some for.
@@ -45,6 +48,9 @@ func (s *windowSide) startGroup(ctx context.Context) error {
 		return err
 	}
 	w.StartGroup(s.rows())
+	if n := s.out.records.copies + 1; s.pages == nil {
+		s.pages, s.whole = make([]pqfile.HeldPages, n), make([]bool, n)
+	}
 	stats := noRecords
 	stats.add(s.sequences, s.kinds)
 	return s.out.cover(&s.keys, stats)
@@ -56,19 +62,19 @@ func (b *bucketMerge) writeColumn(i int, sides []*windowSide) (err error) {
 	records := b.data.records
 	field, held := records.fieldOf[i], min(i, records.copies)
 	if n := slices.Index(records.key[:records.copies], field); n >= 0 && i >= records.firstValue() &&
-		!slices.ContainsFunc(sides, func(s *windowSide) bool { return !s.out.canRepeat(n, i) }) {
+		!slices.ContainsFunc(sides, func(s *windowSide) bool { return !s.canRepeat(n, i) }) {
 		for _, side := range sides {
-			err = cmp.Or(err, column.Repeat(side.out.out.current, side.out.columns[i].Codec, &side.out.pages[n]))
+			err = cmp.Or(err, column.Repeat(side.out.out.current, side.out.columns[i].Codec, &side.pages[n]))
 		}
 		return err
 	}
 	for _, side := range sides {
 		o := side.out
-		o.encoder.Start(o.out.current, o.columns[i], &o.pages[held])
+		side.encoder.Start(o.out.current, o.columns[i], &side.pages[held], i < records.copies)
 		if i == records.sequenceColumn() {
-			o.encoder.Append(&column.Block{Words: side.sequences, Dense: true}, 0, len(side.sequences))
+			side.encoder.Append(&column.Block{Words: side.sequences, Dense: true}, 0, len(side.sequences))
 		} else if i == records.kindColumn() {
-			appendKinds(&o.encoder, side.kinds)
+			appendKinds(&side.encoder, side.kinds)
 		}
 	}
 	if field >= 0 {
@@ -78,15 +84,15 @@ func (b *bucketMerge) writeColumn(i int, sides []*windowSide) (err error) {
 	}
 	for _, side := range sides {
 		o := side.out
-		if o.whole[held], err = o.encoder.Close(side.rows()); err != nil {
+		if side.whole[held], err = side.encoder.Close(side.rows()); err != nil {
 			return cmp.Or(o.out.current.Err(), fmt.Errorf("write column %q: %w", o.parquet.Column(i).Path(), err))
 		}
 	}
 	return nil
 }
 
-func (o *recordOutput) canRepeat(from, to int) bool {
-	return o.whole[from] && o.columns[from] == o.columns[to]
+func (s *windowSide) canRepeat(from, to int) bool {
+	return s.whole[from] && s.out.columns[from] == s.out.columns[to]
 }
 
 func appendKinds(e *column.Encoder, kinds []engine.Kind) {
@@ -111,13 +117,16 @@ type gatherer struct {
 func (b *bucketMerge) newGatherer(i int) *gatherer {
 	g := &gatherer{bucketMerge: b, index: i, field: b.data.records.fieldOf[i]}
 	for _, s := range b.window.sources {
-		c := b.cursor(s, s.valueCursors, i)
+		if s.valueCursors[i] == nil {
+			s.valueCursors[i] = b.newCursor(s, i)
+		}
+		c := s.valueCursors[i]
 		if m := &s.mapping.columns[i]; !m.Constant {
 			// The window's part of the chunk is read with few requests, and little else.
 			group := &s.file.Groups[s.file.GroupOf(s.firstRow)]
 			share := min(float64(s.lastRow-s.firstRow+1)/float64(group.Rows), 1)
-			most := min(mostReadBytes, b.sizes.fileBytes/int64(len(b.window.sources)))
-			c.ReadBytes = max(min(int64(share*float64(group.Chunks[m.Index].Size)), most), leastReadBytes)
+			most := min(mostReadBytes, b.sizes.fileBytes/2/int64(len(b.window.sources)))
+			c.ReadBytes = leastReadBytes + min(int64(share*float64(group.Chunks[m.Index].Size)), most)
 		}
 		g.cursors = append(g.cursors, c)
 	}
@@ -140,15 +149,44 @@ func (g *gatherer) leave(s *step) {
 
 func (g *gatherer) append(flags stepFlags, b *column.Block, row, n int) {
 	if flags&toData != 0 {
-		g.window.data.out.encoder.Append(b, row, n)
+		g.window.data.encoder.Append(b, row, n)
 	}
 	if flags&toLog != 0 {
-		g.window.log.out.encoder.Append(b, row, n)
+		g.window.log.encoder.Append(b, row, n)
 	}
+}
+
+// start reads the first rows of several files at once, so that the store's latency is
+// waited for once for each column, and not for each file too.
+func (g *gatherer) start() error {
+	const mostAtOnce = 16
+	var slots []int
+	for slot, s := range g.window.sources {
+		if !s.file.Tail.IsWhole() && len(slots) < mostAtOnce {
+			slots = append(slots, slot)
+		}
+	}
+	if len(slots) < 2 {
+		return nil
+	}
+	var reads errgroup.Group
+	for _, slot := range slots {
+		reads.Go(func() error {
+			s := g.window.sources[slot]
+			if _, err := g.cursors[slot].At(s.firstRow); err != nil {
+				return s.columnFault(g.index, err)
+			}
+			return nil
+		})
+	}
+	return reads.Wait()
 }
 
 // gather appends the column's values to the outputs' encoders.
 func (g *gatherer) gather() error {
+	if err := g.start(); err != nil {
+		return err
+	}
 	steps := g.window.steps
 	for i := 0; i < len(steps); i++ {
 		s := &steps[i]

@@ -58,11 +58,13 @@ func (b *bucketMerge) mergeRuns(ctx context.Context, runs []sortedRun, merger *e
 	for i, s := range p.waiting {
 		inputs[i] = *s.Input
 	}
-	ahead := max(b.sizes.fileBytes*2/3, recordTailBytes)
-	reads := firstReads{whole: min(b.sizes.fileBytes/int64(max(len(runs), 1)), ahead), tail: recordTailBytes, ahead: ahead}
+	// A small file takes no more memory whole than the buffers for its columns would.
+	whole := b.sizes.fileBytes / int64(min(max(len(runs), 2), 8))
+	reads := firstReads{whole: whole, tail: recordTailBytes, ahead: max(b.sizes.fileBytes, recordTailBytes)}
 	fetch, stop := iter.Pull(prefetch(ctx, b.st, inputs, reads, b.bufferLimit))
 	defer stop()
 	p.fetch = fetch
+	b.keyReadBytes = leastReadBytes + b.sizes.fileBytes/int64(8*(len(runs)+len(b.finder.levels)+1))
 	for _, run := range runs {
 		p.heap = append(p.heap, &runReader{files: run, head: run[0].min, fates: p.fates(run[0])})
 	}

@@ -310,7 +310,7 @@ func (m *rowModel) storable(r record) bool {
 			n := rowValue(v, f.Type).(paimon.Decimal).Unscaled.Int64()
 			return n != int64(int32(n))
 		}
-		return r[f.ID] == nil && f.Type.NotNull
+		return r[f.ID] == nil && f.Type.NotNull && !isStoredOptional(m.Schema, f)
 	})
 }
 
@@ -334,7 +334,8 @@ func (m *rowModel) changes(before, after *kv) (log []kv) {
 
 func (m *rowModel) sameRow(a, b record) bool {
 	ignored := m.named(m.Options["changelog-producer.row-deduplicate-ignore-fields"])
-	fields := slices.DeleteFunc(slices.Clone(m.Fields), func(f paimon.Field) bool { return hasField(ignored, f) })
+	fields, _ := storedRecords(m.Schema, nil)
+	fields = slices.DeleteFunc(fields[len(fields)-len(m.Fields):], func(f paimon.Field) bool { return hasField(ignored, f) })
 	rows := rowsOf(shred(must(layout.Schema(fields)), fields, []record{a, b}))
 	return rows[0] == rows[1]
 }

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"math"
 
-	"github.com/lakedredge/dredge/io/datafile/internal/column"
 	"github.com/lakedredge/dredge/io/datafile/internal/engine"
 	"github.com/lakedredge/dredge/io/datafile/internal/sortkey"
 	"github.com/lakedredge/dredge/io/internal/pqfile"
@@ -67,19 +66,12 @@ type recordOutput struct {
 	// written has the keys since the batch began, and fileKeys those of the open file.
 	written, fileKeys keyRange
 	fileStats         recordStats
-
-	encoder column.Encoder
-	// pages has the pages of each column of the key, and then those of any other. Those
-	// that are whole can be written for both of a key's columns.
-	pages []pqfile.HeldPages
-	whole []bool
 }
 
 func (b *bucketMerge) newOutput(f *format, level, source int32) *recordOutput {
 	o := &recordOutput{
 		merger: merger{format: f, out: newOutputs(b.st, f, &b.job.Job, b.bufferLimit)},
 		codec:  b.keys, level: level, source: source, fileStats: noRecords,
-		pages: make([]pqfile.HeldPages, f.records.copies+1), whole: make([]bool, f.records.copies+1),
 	}
 	o.out.amend = o.amend
 	return o

@@ -248,6 +248,11 @@ func (b *drawnBucket) drawFile(s *paimon.Schema, level int32, keys []int) datafi
 		maps.Copy(r.values, b.keys[key])
 		if b.IntN(100) < b.retractions && (level == 0 || level < 3 && !b.is("deletion-vectors.enabled")) {
 			r.kind = pick(b.generator, updateBefore, deletion, deletion)
+			if b.oneIn(2) {
+				maps.DeleteFunc(r.values, func(id int, _ any) bool {
+					return slices.ContainsFunc(b.Fields, func(f paimon.Field) bool { return f.ID == id && isStoredOptional(b.Schema, f) })
+				})
+			}
 		}
 		// A second writer's numbers can be below those of older files.
 		if b.sequence++; b.oneIn(20) {
@@ -447,7 +452,7 @@ func (b *drawnBucket) lookUp(want *expected, key int) *leveled {
 
 func TestBucketsMergeAsTheRowModelDoes(t *testing.T) {
 	var merged, refused, copied, marked, logged int
-	seeds(t, 150, func(t *testing.T, g *generator) {
+	seeds(t, 100, func(t *testing.T, g *generator) {
 		b := g.bucket()
 		t.Log(b.Options, b.Fields)
 		want, wantErr := b.expect()

@@ -12,7 +12,8 @@ import (
 )
 
 // leastRunBytes and mostRunBytes bound the guess at what reading a run holds in memory.
-const leastRunBytes, mostRunBytes = 768 << 10, 3 << 20
+// A temporary file has small pages.
+const leastRunBytes, mostRunBytes, spilledRunBytes = 512 << 10, 3 << 20, 1792 << 10
 
 // sortedRun is files of one level, each of whose keys are above those of the one before.
 type sortedRun []*source
@@ -25,8 +26,11 @@ func (r sortedRun) bytes() (sum int64) {
 }
 
 func (r sortedRun) memory() int64 {
+	if r[0].spilled {
+		return spilledRunBytes
+	}
 	largest := slices.MaxFunc(r, func(a, b *source) int { return cmp.Compare(a.File.FileSize, b.File.FileSize) })
-	return min(max(2*largest.File.FileSize, leastRunBytes), mostRunBytes)
+	return min(leastRunBytes+2*largest.File.FileSize, mostRunBytes)
 }
 
 // runsByEnd is a heap whose first run ends at the lowest key.
@@ -74,7 +78,7 @@ func (b *bucketMerge) fitRuns(ctx context.Context, runs []sortedRun) ([]sortedRu
 		})
 		n, taken := 0, int64(0)
 		for ; n < len(runs) && runs[n][0].File.Level == 0; n++ {
-			if n >= 2 && (taken+runs[n].memory() > b.sizes.runBytes || total-taken+mostRunBytes <= b.sizes.runBytes) {
+			if n >= 2 && (taken+runs[n].memory() > b.sizes.runBytes || total-taken+spilledRunBytes <= b.sizes.runBytes) {
 				break
 			}
 			taken += runs[n].memory()
@@ -104,12 +108,16 @@ func (b *bucketMerge) spillRuns(ctx context.Context, runs []sortedRun) (spilled 
 		return nil, err
 	}
 	b.removeSpilled(ctx, runs)
+	var rows, bytes int64
+	for _, s := range slices.Concat(runs...) {
+		rows, bytes = rows+s.File.RowCount, bytes+s.rowBytes*s.File.RowCount
+	}
 	for _, file := range out.files {
 		s, err := b.addSource(&Input{Path: store.Join(out.dir, file.FileName), File: file, Schema: b.job.Schema})
 		if err != nil {
 			return nil, err
 		}
-		s.spilled, spilled = true, append(spilled, s)
+		s.spilled, s.rowBytes, spilled = true, max(bytes/rows, 1), append(spilled, s)
 	}
 	out.files = nil
 	return spilled, nil

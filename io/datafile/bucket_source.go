@@ -29,6 +29,8 @@ type source struct {
 	min, max sortkey.Key
 	// spilled says that the file is temporary, and may hold a key more than once.
 	spilled bool
+	// rowBytes is about what a row takes under the table's compression, once the file has been opened.
+	rowBytes int64
 	*openSource
 }
 
@@ -38,8 +40,8 @@ type openSource struct {
 	mapping *mapping
 	// keyCursors serve the key pass and valueCursors the gathering, by output column.
 	keyCursors, valueCursors []*column.Cursor
-	// rowBytes is the stored size of a row, and memory what the open file takes.
-	rowBytes, memory int64
+	// memory is what the open file takes.
+	memory int64
 	// finished says that the key pass has left the file.
 	finished bool
 	// In the window, slot is the file's place or -1, and lastStep the last step that reads
@@ -112,12 +114,14 @@ func (b *bucketMerge) open(ctx context.Context, s *source, in *fetched) error {
 	for _, group := range groups {
 		size += group.Size
 	}
+	if !s.spilled {
+		s.rowBytes = size/max(s.File.RowCount, 1) + 1
+	}
 	columns := len(mapping.columns)
 	s.openSource = &openSource{
 		file: column.NewFile(in.tail, groups), mapping: mapping, slot: -1,
 		keyCursors: make([]*column.Cursor, columns), valueCursors: make([]*column.Cursor, columns),
-		rowBytes: size/max(s.File.RowCount, 1) + 1,
-		memory:   in.tail.Held() + int64(columns)*(cursorMemory+2*chunkMemory*int64(len(groups))),
+		memory: in.tail.Held() + int64(columns)*(cursorMemory+2*chunkMemory*int64(len(groups))),
 	}
 	// Files of many schemas bring many mappings.
 	if mapping != b.window.lastMapping {
@@ -126,18 +130,17 @@ func (b *bucketMerge) open(ctx context.Context, s *source, in *fetched) error {
 	return nil
 }
 
-// cursor returns one of a file's cursors, from its keyCursors or its valueCursors.
-func (b *bucketMerge) cursor(s *source, cursors []*column.Cursor, i int) *column.Cursor {
-	if cursors[i] == nil {
-		cursors[i] = b.pool.Cursor(s.file, &s.mapping.columns[i], b.data.parquet.Column(i))
-		cursors[i].ReadBytes = 4 * leastReadBytes
-	}
-	return cursors[i]
+func (b *bucketMerge) newCursor(s *source, i int) *column.Cursor {
+	return b.pool.Cursor(s.file, &s.mapping.columns[i], b.data.parquet.Column(i))
 }
 
 // keyCell reads a row of a column for the key pass, and returns its place in the cursor.
 func (b *bucketMerge) keyCell(s *source, i int, row int64) (*column.Cursor, int, error) {
-	c := b.cursor(s, s.keyCursors, i)
+	c := s.keyCursors[i]
+	if c == nil {
+		c = b.newCursor(s, i)
+		c.ReadBytes, c.Lasting, s.keyCursors[i] = b.keyReadBytes, true, c
+	}
 	at, err := c.At(row)
 	if err != nil {
 		return nil, 0, s.columnFault(i, err)

@@ -2,10 +2,12 @@ package datafile
 
 import (
 	"cmp"
-	"slices"
+	"math/bits"
 
+	"github.com/lakedredge/dredge/io/datafile/internal/column"
 	"github.com/lakedredge/dredge/io/datafile/internal/engine"
 	"github.com/lakedredge/dredge/io/datafile/internal/sortkey"
+	"github.com/lakedredge/dredge/io/internal/pqfile"
 )
 
 // window is what the key pass has decided for the next row group of the data files and
@@ -79,17 +81,34 @@ type windowSide struct {
 	keys      keyRange
 	// bytes is the records' size in the inputs, and room is where the table's options end them.
 	bytes, room int64
+
+	encoder column.Encoder
+	// pages has the pages of each column of the key, and then those of any other. Those
+	// that are whole can be written for both of a key's columns.
+	pages []pqfile.HeldPages
+	whole []bool
 }
 
 func (s *windowSide) rows() int64 { return int64(len(s.kinds)) }
 
+// withRoom makes room for n more items. Doubling leaves much less garbage than append does.
+func withRoom[T any](items []T, n int) []T {
+	if len(items)+n <= cap(items) {
+		return items
+	}
+	grown := make([]T, len(items), 1<<bits.Len(uint(len(items)+n-1)))
+	copy(grown, items)
+	return grown
+}
+
 func (s *windowSide) add(from *source, sequence int64, kind engine.Kind) {
+	s.sequences, s.kinds = withRoom(s.sequences, 1), withRoom(s.kinds, 1)
 	s.sequences, s.kinds, s.bytes = append(s.sequences, uint64(sequence)), append(s.kinds, kind), s.bytes+from.rowBytes
 }
 
 func (s *windowSide) addBatch(from *source, k *keyBatch, start, end int, kind engine.Kind) error {
+	s.sequences, s.kinds = withRoom(s.sequences, end-start), withRoom(s.kinds, end-start)
 	s.sequences, s.bytes = append(s.sequences, k.sequences[start:end]...), s.bytes+from.rowBytes*int64(end-start)
-	s.kinds = slices.Grow(s.kinds, end-start)
 	for range end - start {
 		s.kinds = append(s.kinds, kind)
 	}
@@ -137,7 +156,7 @@ func (w *window) addStep(s *source, next step, last int64) {
 		s.slot, s.firstRow, w.sources = len(w.sources), next.row, append(w.sources, s)
 	}
 	next.slot, s.lastStep, s.lastRow = uint16(s.slot), len(w.steps), last
-	w.steps = append(w.steps, next)
+	w.steps = append(withRoom(w.steps, 1), next)
 }
 
 // addRows adds a step, or lengthens the last.
@@ -217,7 +236,7 @@ func (w *window) addResult(o *engine.Outcome, flags stepFlags, sources []*source
 	if o.Folded == nil {
 		return from
 	}
-	w.steps = append(w.steps, step{row: int64(len(w.ops)), n: int32(len(o.Folded)), flags: flags | isFold})
+	w.steps = append(withRoom(w.steps, 1), step{row: int64(len(w.ops)), n: int32(len(o.Folded)), flags: flags | isFold})
 	w.ops = append(w.ops, o.Ops...)
 	for i := range o.Folded {
 		r := &o.Folded[i]

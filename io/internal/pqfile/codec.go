@@ -19,6 +19,8 @@ import (
 type Codec struct {
 	Method    compress.Compression
 	ZstdLevel int
+	// Hasty makes Snappy faster than arrow-go has it, and its pages larger.
+	Hasty bool
 }
 
 // hadoopBlock fits the 256 KiB buffer of Hadoop's LZ4 decompressor.
@@ -50,6 +52,10 @@ func (c Codec) compress(dst, src []byte) ([]byte, error) {
 		return compressZstd(dst[:0], src, zstd.EncoderLevelFromZstd(c.ZstdLevel))
 	case compress.Codecs.Lz4:
 		return compressHadoopLZ4(dst[:0], src)
+	case compress.Codecs.Snappy:
+		if c.Hasty {
+			return s2.EncodeSnappy(dst[:cap(dst)], src), nil
+		}
 	}
 	codec, err := compress.GetCodec(c.Method)
 	if err != nil {

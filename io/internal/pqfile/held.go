@@ -2,6 +2,7 @@ package pqfile
 
 import (
 	"cmp"
+	"slices"
 
 	"github.com/apache/arrow-go/v18/parquet"
 )
@@ -41,8 +42,11 @@ func (w *PageWriter) HoldDictionary(h *HeldPages, plain []byte, entries int) {
 }
 
 func (w *PageWriter) hold(h *HeldPages, kind int32, plain []byte, values int, encoding parquet.Encoding) heldPage {
-	from := len(h.bodies)
-	h.bodies = append(h.bodies, w.Compress(nil, plain)...)
+	from, body := len(h.bodies), w.Compress(nil, plain)
+	if from+len(body) > cap(h.bodies) {
+		h.bodies = slices.Grow(h.bodies, from+len(body)) // Doubling leaves less garbage than append does.
+	}
+	h.bodies = append(h.bodies, body...)
 	return heldPage{page: page{kind: kind, values: int32(values), encoding: encoding, plainSize: int32(len(plain))}, from: from, to: len(h.bodies)}
 }
 

@@ -97,12 +97,15 @@ func (w *Window) move(offset, n int64) error {
 // Narrow returns a window on the same file that reads about ahead bytes at a time, and
 // not past the offset end. It is spare, whose buffer it keeps, unless w holds the whole file.
 func (w *Window) Narrow(spare *Window, end, ahead int64) *Window {
-	if w.holds(0, w.size) {
+	if w.IsWhole() {
 		return w
 	}
 	*spare = Window{file: w.file, size: w.size, data: spare.data[:0], bufferLimit: w.bufferLimit, ahead: max(ahead, 1), end: min(end, w.size)}
 	return spare
 }
+
+// IsWhole reports whether the window holds the whole file, and so never reads.
+func (w *Window) IsWhole() bool { return w.holds(0, w.size) }
 
 // Held returns the size of the window's buffer.
 func (w *Window) Held() int64 { return int64(cap(w.data)) }

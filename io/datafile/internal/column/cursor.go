@@ -44,6 +44,8 @@ type Cursor struct {
 	Rows  int
 	// ReadBytes is about how much of the file to read at once.
 	ReadBytes int64
+	// Lasting says that the cursor is seldom released, and so takes over no large buffers.
+	Lasting bool
 
 	pool    *Pool
 	file    *File
@@ -128,7 +130,9 @@ func (c *Cursor) loadConstant(row int64) {
 // open starts on the chunk anew.
 func (c *Cursor) open() (err error) {
 	chunk := &c.file.Groups[c.group].Chunks[c.mapping.Index]
-	if c.decoder == nil {
+	if c.decoder == nil && c.Lasting {
+		c.decoder = c.pool.take(0)
+	} else if c.decoder == nil {
 		c.decoder = c.pool.take(chunk.Size)
 	}
 	d := c.decoder

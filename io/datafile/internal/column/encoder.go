@@ -27,7 +27,7 @@ type Encoder struct {
 
 	held *pqfile.HeldPages
 	// holding says that no page has been written yet.
-	holding bool
+	holding, repeated bool
 	// numbering says that the open page is to use the dictionary.
 	numbering, hasDictionary bool
 	dictionary               interner
@@ -46,8 +46,10 @@ type Encoder struct {
 	page            []byte
 }
 
-// Start starts the next column of a row group. The pages wait in held while they fit.
-func (e *Encoder) Start(out *pqfile.Writer, s Settings, held *pqfile.HeldPages) {
+// Start starts the next column of a row group. Pages wait in held for their dictionary. If
+// the chunk is to be repeated, all do while they fit.
+func (e *Encoder) Start(out *pqfile.Writer, s Settings, held *pqfile.HeldPages, repeated bool) {
+	e.repeated = repeated
 	e.settings, e.bufferLimit, e.out, e.held = s, out.BufferLimit, out.NextColumn(s.Codec), held
 	column := e.out.Meta().Descr()
 	e.physical, e.order = column.PhysicalType(), pqfile.OrderOf(column)

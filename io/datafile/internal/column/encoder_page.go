@@ -41,7 +41,7 @@ func (e *Encoder) writePage() {
 	if !e.holding || e.dictionaryBytes() > e.settings.DictionaryBytes {
 		e.endDictionary()
 	}
-	if !e.holding {
+	if e.holding = e.holding && (e.numbering || e.repeated); !e.holding {
 		e.err = e.out.WriteHeld(e.held)
 		e.held.Reset()
 	}

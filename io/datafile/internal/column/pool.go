@@ -3,6 +3,7 @@ package column
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/parquet/file"
 
@@ -15,11 +16,14 @@ var ErrPoolFull = errors.New("too many large pages are open at once")
 // decoderBytes is about what a decoder takes beside its pages.
 const decoderBytes = 96 << 10
 
-// Pool lends cursors their buffers, and bounds what they hold together.
+// Pool lends cursors their buffers, and bounds what they hold together. Cursors on
+// different files may be used at once.
 type Pool struct {
 	ctx         context.Context
 	bufferLimit pqfile.BufferLimit
 	limit       int64
+
+	mu sync.Mutex
 	// lent is the memory of the decoders that cursors have, and spare that of free.
 	lent, spare int64
 	free        []*decoder
@@ -31,7 +35,11 @@ func NewPool(ctx context.Context, bufferLimit pqfile.BufferLimit, limit int64) *
 }
 
 // Lent returns the memory that cursors hold.
-func (p *Pool) Lent() int64 { return p.lent }
+func (p *Pool) Lent() int64 {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.lent
+}
 
 // decoder is all of a cursor's state that takes much memory.
 type decoder struct {
@@ -60,6 +68,8 @@ func (d *decoder) memory() int64 {
 // small chunk, in time all would have large buffers.
 func (p *Pool) take(chunkBytes int64) *decoder {
 	const expansion = 16
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	for i := len(p.free) - 1; i >= 0; i-- {
 		if d := p.free[i]; d.counted <= 2*decoderBytes+expansion*chunkBytes {
 			last := len(p.free) - 1
@@ -74,6 +84,8 @@ func (p *Pool) take(chunkBytes int64) *decoder {
 // count takes note of a decoder's present size.
 func (p *Pool) count(d *decoder) error {
 	memory := d.memory()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	p.lent, d.counted = p.lent+memory-d.counted, memory
 	if p.lent+p.spare > p.limit {
 		p.free, p.spare = nil, 0
@@ -85,8 +97,10 @@ func (p *Pool) count(d *decoder) error {
 }
 
 func (p *Pool) give(d *decoder) {
-	const maxSpareBytes = 24 << 20
+	const maxSpareBytes = 16 << 20
 	d.close()
+	p.mu.Lock()
+	defer p.mu.Unlock()
 	if p.lent -= d.counted; p.spare+d.counted <= maxSpareBytes {
 		p.free, p.spare = append(p.free, d), p.spare+d.counted
 	}
