@@ -33,6 +33,9 @@ func printCheck(console *ui.Console, r healthcheck.Result, hasCatalogConf bool) 
 			printVerdict(console, t)
 		}
 		printLiveFiles(console, t)
+		if len(r.Tables) == 1 || t.Gains.DueBuckets > 0 {
+			printBuckets(console, t.FullName(), t.Buckets)
+		}
 	}
 	if len(r.Tables) == 1 {
 		printSmallFiles(console, r.Tables[0])
@@ -114,11 +117,7 @@ func printSmallFiles(console *ui.Console, t health.Report) {
 	}
 	table := ui.Table{Header: []string{"  PARTITION", "FILES", "SMALL", "AVERAGE SMALL", "TO MERGE"}, TextColumns: 1}
 	for _, p := range shown {
-		name := "the whole table"
-		if p.Name != "" {
-			name = ui.Name(p.Name)
-		}
-		table.Add("  "+name, ui.Count(p.Files), ui.Count(p.Small.Files), ui.Bytes(p.Small.Bytes/p.Small.Files), ui.Count(p.Mergeable))
+		table.Add("  "+partitionLabel(p.Name), ui.Count(p.Files), ui.Count(p.Small.Files), ui.Bytes(p.Small.Bytes/p.Small.Files), ui.Count(p.Mergeable))
 	}
 	console.Printf("\nFiles under %s, by partition%s:\n%s", ui.Bytes(t.SmallBytes), firstOf(len(shown), int64(len(t.Partitions))), table.String())
 }

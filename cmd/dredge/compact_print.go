@@ -7,6 +7,7 @@ import (
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
 	"github.com/lakedredge/dredge/model/compaction"
+	"github.com/lakedredge/dredge/model/paimon"
 	"github.com/lakedredge/dredge/pipelines/compact"
 	"github.com/lakedredge/dredge/pipelines/perform"
 )
@@ -20,6 +21,7 @@ const (
 func printCompaction(console *ui.Console, r compact.Result) {
 	printIfIncomplete(console, r.Incomplete)
 	var inputs, outputs compaction.Sizes
+	var upgraded int64
 	for _, t := range r.Tables {
 		if r.DryRun {
 			printPlan(console, t)
@@ -27,23 +29,32 @@ func printCompaction(console *ui.Console, r compact.Result) {
 		for _, task := range t.Tasks {
 			if r.DryRun || task.Status == compaction.Committed {
 				inputs, outputs = inputs.Plus(task.Inputs), outputs.Plus(task.Outputs)
+				upgraded += task.Bucket.UpgradedFiles
 			}
 		}
 	}
 	printCompactedTables(console, r)
 	printHistogram(console, r)
+	for _, t := range r.Tables {
+		if len(r.Tables) == 1 || len(t.Tasks)+len(t.Left) > 0 {
+			printBuckets(console, t.Name, t.Buckets)
+		}
+	}
 	printCompactionRemarks(console, r.Tables)
 	switch {
 	case r.DryRun:
 		console.Printf("\nDry run: %s would merge %s (%s). Nothing was changed.\n",
 			ui.Plural(int64(r.PlannedTasks), "task"), ui.Plural(inputs.Files, "file"), ui.Bytes(inputs.Bytes))
-	case r.CommittedTasks == 0 && r.Commits > 0:
+	case inputs.Files == 0 && r.Commits > 0:
 		console.Printf("\nMade %s.\n", ui.Plural(int64(r.Commits), "commit"))
 	case r.CommittedTasks == 0:
 		console.Printf("\nNothing was merged.\n")
 	default:
 		console.Printf("\nMerged %s (%s) into %s (%s) in %s. The old files stay until their snapshots expire.\n",
 			ui.Plural(inputs.Files, "file"), ui.Bytes(inputs.Bytes), ui.Count(outputs.Files), ui.Bytes(outputs.Bytes), ui.Plural(int64(r.Commits), "commit"))
+	}
+	if upgraded > 0 {
+		console.Printf("Moved %s to a higher level without rewriting.\n", ui.Plural(upgraded, "file"))
 	}
 	if r.Duties != nil {
 		printDuties(console, *r.Duties)
@@ -67,11 +78,22 @@ func printDuties(console *ui.Console, r perform.Result) {
 	}
 }
 
-func partitionLabel(task compaction.TaskReport) string {
-	if task.Partition == "" {
+func partitionLabel(partition string) string {
+	if partition == "" {
 		return "the whole table"
 	}
-	return ui.Name(task.Partition)
+	return ui.Name(partition)
+}
+
+// taskLabel says where a task's files are.
+func taskLabel(task compaction.TaskReport) string {
+	switch {
+	case task.Bucket == compaction.BucketTask{}:
+		return partitionLabel(task.Partition)
+	case task.Partition == "":
+		return paimon.BucketDir(task.Bucket.Number)
+	}
+	return ui.Name(task.Partition + "/" + paimon.BucketDir(task.Bucket.Number))
 }
 
 func printPlan(console *ui.Console, t compaction.TableReport) {
@@ -81,7 +103,7 @@ func printPlan(console *ui.Console, t compaction.TableReport) {
 	shown := t.Tasks[:min(len(t.Tasks), shownTasks)]
 	plan := ui.Table{Header: []string{"  PARTITION", "FILES", "SIZE"}, TextColumns: 1}
 	for _, task := range shown {
-		plan.Add("  "+partitionLabel(task), ui.Count(task.Inputs.Files), ui.Bytes(task.Inputs.Bytes))
+		plan.Add("  "+taskLabel(task), ui.Count(task.Inputs.Files), ui.Bytes(task.Inputs.Bytes))
 	}
 	console.Printf("Tasks for %s%s:\n%s\n", ui.Name(t.Name), firstOf(len(shown), int64(len(t.Tasks))), plan.String())
 }
@@ -148,7 +170,7 @@ func compactionRemarks(t compaction.TableReport) (remarks []string) {
 	}
 	incomplete := slices.DeleteFunc(slices.Clone(t.Tasks), func(task compaction.TaskReport) bool { return task.Reason == "" })
 	for _, task := range incomplete[:min(len(incomplete), shownTasks)] {
-		remarks = append(remarks, fmt.Sprintf("%s: a task of %s in %s: %s", task.Status, ui.Plural(task.Inputs.Files, "file"), partitionLabel(task), task.Reason))
+		remarks = append(remarks, fmt.Sprintf("%s: a task of %s in %s: %s", task.Status, ui.Plural(task.Inputs.Files, "file"), taskLabel(task), task.Reason))
 	}
 	if more := len(incomplete) - shownTasks; more > 0 {
 		remarks = append(remarks, ui.Plural(int64(more), "more task")+" did not commit; --output json lists them")
@@ -158,8 +180,12 @@ func compactionRemarks(t compaction.TableReport) (remarks []string) {
 	} else if t.MergesManifests {
 		remarks = append(remarks, "no data file needs merging, but its manifests do, since its writers leave that to compaction")
 	}
+	noun := "small file"
+	if t.Buckets != nil {
+		noun = "file"
+	}
 	for _, left := range t.Left {
-		remarks = append(remarks, fmt.Sprintf("left %s (%s): %s", ui.Plural(left.Files, "small file"), ui.Bytes(left.Bytes), left.Reason))
+		remarks = append(remarks, fmt.Sprintf("left %s (%s): %s", ui.Plural(left.Files, noun), ui.Bytes(left.Bytes), left.Reason))
 	}
 	return append(remarks, t.Notes...)
 }

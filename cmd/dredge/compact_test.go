@@ -8,8 +8,10 @@ import (
 	"testing"
 
 	"github.com/lakedredge/dredge/internal/testkit/appendtest"
+	"github.com/lakedredge/dredge/internal/testkit/keyedtest"
 	"github.com/lakedredge/dredge/internal/testkit/storetest/fakegcs"
 	"github.com/lakedredge/dredge/io/store"
+	"github.com/lakedredge/dredge/model/paimon"
 	"github.com/lakedredge/dredge/pipelines/compact"
 )
 
@@ -63,6 +65,22 @@ func TestCompactPrintsThePlanAndTheSummary(t *testing.T) {
 	wantCompaction(t, command+" --table_conf compaction.min.file-num=2 --where dt='few'", exitDone, "Merged 3 files")
 }
 
+func TestCompactAndCheckPrintTheBucketsOfAPrimaryKeyTable(t *testing.T) {
+	table := keyedtest.Create(t, store.Local(), t.TempDir(), "bucket", "2", "deletion-vectors.enabled", "true")
+	table.Put("a", 1, 2, 3)
+	table.Put("a", 3)
+	command := "compact --path " + table.Root()
+	wantCompaction(t, "check --path "+table.Root(), exitDone, "SORTED RUNS  HIDDEN ROWS", "cannot see until a compaction: 4", "dredge "+command)
+	wantCompaction(t, command+" --dry_run", exitDone, "dt=a/bucket-1", "2 tasks would merge 3 files")
+	table.CompactAs("flink", func(s *paimon.Snapshot) { s.TimeMillis -= 1000 })
+	wantCompaction(t, command, exitFailed, "then pass --other_compactor_stopped")
+	command += " --other_compactor_stopped"
+	wantCompaction(t, command+" --buckets 1", exitDone, "2 -> 1", "3 -> 0", "4 -> 1", "Merged 2 files", "left 1 file (")
+	wantCompaction(t, command+" --compact_strategy minor", exitDone, "Made 1 commit", "Moved 1 file to a higher level")
+	wantCompaction(t, command+" --output json", exitDone, `"sorted_runs": 2`, `"hidden_rows": 0`)
+	table.Check()
+}
+
 func TestCompactDatabaseSkipsWhatCompactRefuses(t *testing.T) {
 	warehouse := t.TempDir()
 	for _, name := range []string{"a.db/t", "a.db/tmp", "ab.db/t"} {
@@ -107,7 +125,9 @@ func TestCompactRefusesBadArguments(t *testing.T) {
 		"--commit_guard trust":              "use conditional",
 		"--compact_strategy major":          "full or minor",
 		"--order_by id":                     "without sorting",
-		"--buckets 0-3":                     "fixed buckets",
+		"--buckets 3-0":                     "ends before it starts",
+		"--buckets 1,,2":                    "--buckets takes numbers and ranges",
+		"--table_conf lookup-compact=soft":  "neither radical nor gentle",
 	} {
 		wantCompaction(t, "compact --path /nowhere "+flags, exitUsage, text)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/model/health"
@@ -58,6 +59,11 @@ func (c *checker) prepare(visits []*visit) {
 			var err error
 			if c.live, err = newLiveFiles(v.branch.latestSchema()); err != nil {
 				c.note("small files are not counted: %v", err)
+			}
+			if len(c.live.schema.PrimaryKeys) > 0 {
+				if c.live.buckets, err = newLiveBuckets(v.branch, time.Now()); err != nil {
+					c.note("sorted runs are not counted: %v", err)
+				}
 			}
 			c.report.Head, c.report.HeadTime = v.Root, v.snapshot.Time()
 		}

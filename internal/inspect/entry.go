@@ -23,9 +23,11 @@ type file struct {
 	bucket              int32
 	index               bool
 
-	rows int64
-	// mergeable says that nothing about the file rules out compaction.
-	mergeable bool
+	rows  int64
+	level int32
+	// These say that nothing about the file rules out compaction, in an append table and
+	// in a primary-key table.
+	mergeable, mergeableInBucket bool
 }
 
 const (
@@ -89,6 +91,7 @@ type packed string
 const (
 	flagMergeable = 1 << iota
 	flagCompacted
+	flagMergeableInBucket
 )
 
 // packer numbers the partitions that packed entries refer to. pack is safe for
@@ -115,11 +118,14 @@ func (p *packer) pack(e *paimon.Entry) packed {
 	if compaction.CheckEntry(e) == nil {
 		flags |= flagMergeable
 	}
+	if compaction.CheckKeyedEntry(e) == nil {
+		flags |= flagMergeableInBucket
+	}
 	if f.FileSource != nil && *f.FileSource == paimon.SourceCompact {
 		flags |= flagCompacted
 	}
 	buf := make([]byte, 0, 256)
-	for _, n := range []int64{flags, p.number(e.Partition), int64(e.Bucket), f.FileSize, f.RowCount, f.SchemaID} {
+	for _, n := range []int64{flags, p.number(e.Partition), int64(e.Bucket), f.FileSize, f.RowCount, f.SchemaID, int64(f.Level)} {
 		buf = binary.AppendVarint(buf, n)
 	}
 	appendText := func(text string) { buf = append(binary.AppendVarint(buf, int64(len(text))), text...) }
@@ -145,6 +151,7 @@ func (p *packer) unpack(rest packed) (e entry) {
 	flags := number()
 	e.kind, e.mergeable, e.compacted = kindData, flags&flagMergeable != 0, flags&flagCompacted != 0
 	e.partition, e.bucket, e.size, e.rows, e.schemaID = p.partitions[number()], int32(number()), number(), number(), number()
+	e.level, e.mergeableInBucket = int32(number()), flags&flagMergeableInBucket != 0
 	for e.name, e.external = text(), text(); rest != ""; {
 		e.extras = append(e.extras, text())
 	}

@@ -16,6 +16,8 @@ type liveFiles struct {
 	options     compaction.Options
 	partitions  map[string]*partition
 	compactable bool
+	// buckets is nil unless the table has a primary key.
+	buckets *liveBuckets
 }
 
 type partition struct {
@@ -47,6 +49,9 @@ func (l *liveFiles) add(f file) string {
 		p = &partition{Partition: health.Partition{Name: name}}
 		l.partitions[f.partition] = p
 	}
+	if l.buckets != nil {
+		l.buckets.add(f)
+	}
 	if p.Count(f.size); f.size < l.options.SmallBytes {
 		if p.Small.Count(f.size); l.compactable && f.mergeable {
 			p.candidates = append(p.candidates, f.size)
@@ -57,8 +62,12 @@ func (l *liveFiles) add(f file) string {
 
 func (l *liveFiles) describe(r *health.Report) {
 	r.SmallBytes = l.options.SmallBytes
-	for _, p := range l.partitions {
-		p.Mergeable = int64(l.options.Merged(p.candidates))
+	var inBuckets map[string]int64
+	if l.buckets != nil {
+		inBuckets = l.buckets.describe(l.schema, r)
+	}
+	for key, p := range l.partitions {
+		p.Mergeable = int64(l.options.Merged(p.candidates)) + inBuckets[key]
 		r.Gains.MergeableFiles += p.Mergeable
 		if r.Live.Add(p.Amount); p.Small.Files > 0 {
 			r.Partitions = append(r.Partitions, p.Partition)

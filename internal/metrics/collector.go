@@ -28,15 +28,15 @@ func define[N int | int64 | float64](name, help string, value func(table) N) ser
 
 var allSeries = []series{
 	define("snapshot_lag", "Snapshots that the coordinator has yet to read.", func(t table) int64 { return t.Lag }),
-	define("pending_files", "Small files that wait for a task.", func(t table) int { return t.PendingFiles }),
+	define("pending_files", "Small files of an append table that wait for a task.", func(t table) int { return t.PendingFiles }),
 	define("in_flight_files", "Files in tasks that are planned and not yet settled.", func(t table) int { return t.InFlightFiles }),
 	define("set_aside_files", "Files that are damaged or cannot be rewritten.", func(t table) int { return t.QuarantinedFiles }),
-	define("table_failing", "1 if the table or one of its partitions is failing.", func(t table) int { return oneIf(t.Problem != "") }),
+	define("table_failing", "1 if the table or one of its partitions or buckets is failing.", func(t table) int { return oneIf(t.Problem != "") }),
 	define("expiry_failing", "1 if the last expiry, or another duty before it, failed.", func(t table) int { return oneIf(t.ExpiryProblem != "") }),
 	define("last_success_timestamp_seconds", "When the table was last polled and was not failing.", func(t table) float64 { return seconds(t.LastSuccess) }),
 	define("last_commit_timestamp_seconds", "When this job last committed to the table.", func(t table) float64 { return seconds(t.LastCommit) }),
 	define("commits_total", "COMPACT snapshots committed.", func(t table) int64 { return t.Commits }),
-	define("rewritten_files_total", "Input files of committed tasks.", func(t table) int64 { return t.InputFiles }),
+	define("rewritten_files_total", "Input files of committed tasks, less those that only changed level.", func(t table) int64 { return t.InputFiles }),
 	define("rewritten_bytes_total", "Input bytes of committed tasks.", func(t table) int64 { return t.InputBytes }),
 	define("written_bytes_total", "Output bytes of committed tasks.", func(t table) int64 { return t.OutputBytes }),
 	define("conflicts_total", "Tasks dropped because another job changed their files.", func(t table) int64 { return t.ConflictedTasks }),

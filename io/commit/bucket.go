@@ -74,7 +74,7 @@ func (r rewrite) describeBucket(report *compaction.TaskReport) {
 
 // bucketStates is what the open changes' buckets hold in the base.
 type bucketStates struct {
-	schema  *paimon.Schema
+	base    *Base
 	meaning string
 	upper   map[compaction.BucketID][]*paimon.Entry
 	vectors map[compaction.BucketID][]paimon.IndexEntry
@@ -86,7 +86,7 @@ func (tx *transaction) bucketStates(live netEntries) *bucketStates {
 		return nil
 	}
 	s := &bucketStates{
-		schema: tx.base.Schema, meaning: compaction.MeaningOf(tx.base.Schema),
+		base: tx.base, meaning: compaction.MeaningOf(tx.base.Schema),
 		upper: map[compaction.BucketID][]*paimon.Entry{}, vectors: compaction.VectorsByBucket(tx.base.Vectors.Entries()),
 	}
 	for _, entries := range live {
@@ -130,7 +130,7 @@ func (s *bucketStates) check(p *pendingChange) error {
 	for i := range p.Added {
 		after = append(after, &p.Added[i].File)
 	}
-	return mergetree.CheckLevels(s.schema, after)
+	return s.base.Rules.CheckLevels(s.base.Schema, after)
 }
 
 // CheckBucket gives a [Conflict] unless a bucket is as it was planned. It takes

@@ -5,6 +5,8 @@ package health
 import (
 	"fmt"
 	"time"
+
+	"github.com/lakedredge/dredge/model/compaction"
 )
 
 // Status is the verdict on a table.
@@ -153,7 +155,8 @@ type Partition struct {
 	Amount
 	// Small are the files that compaction counts as small.
 	Small Amount `json:"small"`
-	// Mergeable are those that a batch compaction by dredge would merge now.
+	// Mergeable are those that a batch compaction by dredge would merge now. In a
+	// primary-key table they are all the files of the [Gains.DueBuckets].
 	Mergeable int64 `json:"mergeable_files"`
 }
 
@@ -175,6 +178,9 @@ type Gains struct {
 	Orphans       Amount `json:"orphans"`
 	// MergeableFiles would be compacted.
 	MergeableFiles int64 `json:"mergeable_files"`
+	// DueBuckets of a primary-key table have rows that readers cannot see yet, or too many
+	// sorted runs. None is due where dredge cannot compact it, or another compactor is active.
+	DueBuckets int64 `json:"due_buckets,omitempty"`
 }
 
 // Bytes is the space that can be freed.
@@ -199,6 +205,8 @@ type Report struct {
 	SmallBytes int64 `json:"small_file_bytes,omitempty"`
 	// Partitions have the most small files first.
 	Partitions []Partition `json:"small_files,omitempty"`
+	// Buckets is set for a primary-key table.
+	Buckets *compaction.BucketSurvey `json:"buckets,omitempty"`
 	// Files are given only on request.
 	Files []File `json:"live_files,omitempty"`
 	// Problems are in order of path.

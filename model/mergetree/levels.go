@@ -113,7 +113,7 @@ func (p Picker) Backlog(c Census) compaction.Backlog {
 	if p.hidesLevel0 {
 		b.HiddenRows = c.level0Rows
 	}
-	if p.rules.Producer == ProduceLookup || p.rules.Producer == ProduceFullCompaction {
+	if p.rules.Logs() {
 		b.UnstreamedRows = c.level0Rows
 	}
 	for _, l := range c.upper {
@@ -139,12 +139,10 @@ func (p Picker) BacklogAfter(l Levels, pick *Pick) compaction.Backlog {
 
 // CheckLevels returns an error if two files of a bucket share a level above 0, and their
 // key ranges touch. Readers take such files one after the other, and merge nothing.
-func CheckLevels(schema *paimon.Schema, files []*paimon.DataFile) error {
+func (r Rules) CheckLevels(schema *paimon.Schema, files []*paimon.DataFile) error {
 	var types []paimon.DataType
-	for _, name := range schema.PrimaryKeys {
-		if field, _ := schema.Field(name); !slices.Contains(schema.PartitionKeys, name) {
-			types = append(types, field.Type)
-		}
+	for _, field := range r.Key {
+		types = append(types, schema.Fields[field].Type)
 	}
 	type keyRange struct {
 		*paimon.DataFile

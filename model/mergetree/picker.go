@@ -61,7 +61,7 @@ func (p Picker) Full(l Levels) *Pick {
 	if !r.settled() {
 		return r.take(len(r.runs))
 	}
-	files := slices.DeleteFunc(slices.Clone(l), func(f LevelFile) bool { return !f.Purgeable && !p.rewritesAll })
+	files := slices.DeleteFunc(slices.Clone(l), func(f LevelFile) bool { return !f.Purgeable && !p.rules.RewriteAll })
 	if len(files) == 0 {
 		return nil
 	}

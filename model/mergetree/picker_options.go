@@ -24,7 +24,7 @@ type Picker struct {
 	optimizeEvery                time.Duration
 	totalBytes, incrementalBytes int64
 
-	forcesUp, rewritesAll, hidesLevel0 bool
+	forcesUp, hidesLevel0 bool
 	// gentlePolls is for how many polls a stream leaves level 0 before it forces it up.
 	gentlePolls int64
 	// A stream that is periodic compacts fully within fullPolls polls plus fullEvery.
@@ -71,7 +71,6 @@ func ReadPicker(options paimon.Options, rules Rules) (Picker, error) {
 		totalBytes:       noted(o, o.MemorySize, "compaction.total-size-threshold", -1),
 		incrementalBytes: noted(o, o.MemorySize, "compaction.incremental-size-threshold", -1),
 		forcesUp:         o.flag("compaction.force-up-level-0") || rules.Lookup,
-		rewritesAll:      o.flag("compaction.force-rewrite-all-files"),
 		hidesLevel0:      rules.DeletionVectors && !o.flag("deletion-vectors.merge-on-read") || rules.Engine == FirstRow,
 	}
 	p.stopTrigger = max(p.trigger, o.count("num-sorted-run.stop-trigger", p.trigger+3, 0))

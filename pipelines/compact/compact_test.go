@@ -119,7 +119,7 @@ func TestUnsupportedTablesAreSkippedAndUntouched(t *testing.T) {
 	reasons := map[string]string{"db.empty": "", "db.plain": "", "db.folder": "not a Paimon table"}
 	ok(store.Local().WriteFile(t.Context(), store.Join(s.root, "db.db", "folder", "notes.txt"), nil, store.IfAbsent))
 	for reason, change := range map[string]func(*paimon.Schema){
-		"primary key":    func(schema *paimon.Schema) { schema.PrimaryKeys = []string{"id", "dt"} },
+		"postponed":      func(schema *paimon.Schema) { schema.PrimaryKeys, schema.Options["bucket"] = []string{"id", "dt"}, "-2" },
 		"fixed buckets":  func(schema *paimon.Schema) { schema.Options["bucket"] = "1" },
 		"row-tracking":   func(schema *paimon.Schema) { schema.Options["row-tracking.enabled"] = "true" },
 		"data-evolution": func(schema *paimon.Schema) { schema.Options["data-evolution.enabled"] = "true" },
@@ -149,9 +149,9 @@ func TestUnsupportedTablesAreSkippedAndUntouched(t *testing.T) {
 		}
 	}
 
-	config.Tables.Table = "primary key"
+	config.Tables.Table = "postponed"
 	_, err := compact.Run(t.Context(), config)
-	wantError(t, err, "cannot be compacted: it has a primary key")
+	wantError(t, err, "cannot be compacted: it has postponed buckets")
 }
 
 func TestFilesThatCannotBeRewrittenExactlyAreLeft(t *testing.T) {

@@ -66,7 +66,7 @@ func stepsOf(t *testing.T, change func(*StreamConfig)) map[string]string {
 	t.Helper()
 	run, config := startOnCluster(t, change)
 	p, s := beam.NewPipelineWithRoot()
-	if err := buildStream(s, run.Env, config); err != nil {
+	if err := buildStream(s, run.Env, config, config.bucketPolicy(time.Now())); err != nil {
 		t.Fatal(err)
 	}
 	edges, _, err := p.Build()

@@ -69,7 +69,13 @@ func advise(config Config, r health.Report) (advice []Advice) {
 	if r.Gains.Orphans.Files > 0 {
 		add("remove_orphan_files", fmt.Sprintf("orphan files: %d", r.Gains.Orphans.Files), r.Gains.Orphans.Bytes)
 	}
-	if r.Gains.MergeableFiles > 0 && config.At.IsZero() {
+	switch {
+	case !config.At.IsZero():
+	case r.Gains.DueBuckets > 0 && r.Buckets.HiddenRows+r.Buckets.UnstreamedRows > 0:
+		add("compact", fmt.Sprintf("rows that readers cannot see until a compaction: %d", max(r.Buckets.HiddenRows, r.Buckets.UnstreamedRows)), 0)
+	case r.Gains.DueBuckets > 0:
+		add("compact", fmt.Sprintf("buckets with too many sorted runs: %d", r.Gains.DueBuckets), 0)
+	case r.Gains.MergeableFiles > 0:
 		add("compact", fmt.Sprintf("small files to merge: %d", r.Gains.MergeableFiles), 0)
 	}
 	if r.Gains.DueSnapshots > 0 {

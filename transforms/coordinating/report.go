@@ -70,7 +70,7 @@ const maxTaskLines = 10
 
 func logOutcome(outcome compaction.Outcome) {
 	log, work := slog.With("table", outcome.Table.Name), streamstate.WorkOf(outcome.Tasks)
-	var snapshot, conflicted, failed int64
+	var snapshot, upgraded, conflicted, failed int64
 	for _, task := range outcome.Tasks {
 		log, keyed := log, task.Bucket != compaction.BucketTask{}
 		if keyed && task.Status != compaction.Committed {
@@ -78,7 +78,7 @@ func logOutcome(outcome compaction.Outcome) {
 		}
 		switch task.Status {
 		case compaction.Committed:
-			snapshot = max(snapshot, task.SnapshotID)
+			snapshot, upgraded = max(snapshot, task.SnapshotID), upgraded+task.Bucket.UpgradedFiles
 		case compaction.Conflicted:
 			if conflicted++; conflicted <= maxTaskLines {
 				log.Info("task dropped in a conflict", "partition", task.Partition, "reason", task.Reason)
@@ -94,8 +94,12 @@ func logOutcome(outcome compaction.Outcome) {
 		}
 	}
 	if work.Commits > 0 {
-		log.Info("committed", "snapshot", snapshot, "tasks", work.CommittedTasks,
-			"files_in", work.InputFiles, "files_out", work.OutputFiles, "bytes_in", work.InputBytes, "bytes_out", work.OutputBytes)
+		args := []any{"snapshot", snapshot, "tasks", work.CommittedTasks,
+			"files_in", work.InputFiles, "files_out", work.OutputFiles, "bytes_in", work.InputBytes, "bytes_out", work.OutputBytes}
+		if upgraded > 0 {
+			args = append(args, "files_upgraded", upgraded)
+		}
+		log.Info("committed", args...)
 	}
 	if outcome.MergedIn > 0 {
 		log.Info("merged manifests", "snapshot", outcome.MergedIn)

@@ -25,7 +25,7 @@ const (
 
 // DataPath returns where Java Paimon keeps the file of an entry.
 func (a *Table) DataPath(e paimon.Entry) string {
-	return store.Join(a.Root(), must(a.schema.PartitionPath(e.Partition)), "bucket-0", e.File.FileName)
+	return store.Join(a.Root(), must(a.schema.PartitionPath(e.Partition)), paimon.BucketDir(e.Bucket), e.File.FileName)
 }
 
 func (a *Table) writeData(dt string, ids []int64) paimon.Entry {
@@ -115,7 +115,11 @@ func (a *Table) Vectors(snapshot *paimon.Snapshot) map[string]*roaring.Bitmap {
 		data := must(a.Store().ReadFile(a.ctx, store.Join(a.Root(), "index", index.FileName), maxFileBytes))
 		for _, r := range index.DeletionVectors {
 			vectors[r.DataFileName] = roaring.New()
-			check(vectors[r.DataFileName].UnmarshalBinary(data[r.Offset+8 : r.Offset+4+r.Length]))
+			bitmap := data[r.Offset+8:]
+			if binary.BigEndian.Uint32(data[r.Offset+4:]) != vectorMagic {
+				bitmap = bitmap[12:] // The 64-bit kind has a count and a high word first.
+			}
+			check(vectors[r.DataFileName].UnmarshalBinary(bitmap))
 		}
 	}
 	return vectors
@@ -196,16 +200,36 @@ func (a *Table) writeVectors(partition []byte, names []string, vectors map[strin
 	return entry
 }
 
-// Needs returns the paths of the manifests, index files and data of a snapshot.
+// Changelog returns the entries of a snapshot's changelog files.
+func (a *Table) Changelog(id int64) (entries []paimon.Entry) {
+	for _, manifest := range a.changelogManifests(must(a.Snapshot(a.ctx, id))) {
+		more, _, err := a.Manifest(a.ctx, manifest)
+		entries = append(entries, must(more, err)...)
+	}
+	return entries
+}
+
+func (a *Table) changelogManifests(snapshot *paimon.Snapshot) []paimon.ManifestMeta {
+	if snapshot.ChangelogManifestList == "" {
+		return nil
+	}
+	manifests, _, err := a.ManifestList(a.ctx, snapshot.ChangelogManifestList, snapshot.ChangelogManifestListSize)
+	return must(manifests, err)
+}
+
+// Needs returns the paths of the manifests, index files, data and changelog of a snapshot.
 func (a *Table) Needs(id int64) map[string]bool {
 	snapshot := must(a.Snapshot(a.ctx, id))
-	paths := map[string]bool{a.ManifestPath(snapshot.BaseManifestList): true, a.ManifestPath(snapshot.DeltaManifestList): true}
+	paths := map[string]bool{}
+	for _, list := range snapshot.Lists() {
+		paths[a.ManifestPath(list.Name)] = true
+	}
 	manifests, _, err := a.Manifests(a.ctx, snapshot)
 	check(err)
-	for _, manifest := range manifests {
+	for _, manifest := range append(manifests, a.changelogManifests(snapshot)...) {
 		paths[a.ManifestPath(manifest.FileName)] = true
 	}
-	for _, e := range a.liveIn(snapshot) {
+	for _, e := range append(a.liveIn(snapshot), a.Changelog(id)...) {
 		paths[a.DataPath(e)] = true
 	}
 	if snapshot.IndexManifest != "" {

@@ -142,6 +142,7 @@ func (a *Table) Commit(kind paimon.CommitKind, change func(next *paimon.Snapshot
 		next.ID++
 		next.UUID, next.CommitUser, next.CommitKind = uuid.NewString(), "appendtest", kind
 		next.CommitIdentifier = paimon.BatchCommitIdentifier
+		next.ChangelogManifestList, next.ChangelogManifestListSize, next.ChangelogRecordCount = "", 0, nil
 		next.TimeMillis, next.DeltaRecordCount = time.Now().UnixMilli(), new(int64)
 		entries := change(next)
 		for _, e := range entries {
