@@ -169,7 +169,9 @@ type bucketMerge struct {
 	finder                     finder
 	files, changelog, spillage *recordOutput
 	window                     window
-	expired                    func(*column.Block, int) bool
+	// dropsExpired says that the batch's inputs are read without their expired records.
+	dropsExpired bool
+	expired      func(*column.Block, int) bool
 	// keyReadBytes is how much a cursor of the key pass reads at once.
 	keyReadBytes int64
 	// copyWindow is the buffer through which row groups are copied.
@@ -247,6 +249,8 @@ func (b *bucketMerge) mergeBatch(ctx context.Context, batch mergetree.Batch, fil
 			return nil
 		}
 	}
+	// An expired record of an upgraded file stays, so the row that it replaces must be marked.
+	b.dropsExpired = b.rules.Expiry != nil && (batch.Rewrite || !b.rules.DeletionVectors || len(b.job.Above) == 0)
 	runs, err := b.fitRuns(ctx, sortedRuns(files))
 	if err != nil {
 		return err

@@ -174,7 +174,6 @@ func (s *memoryStore) putOwn(t testing.TB, table *paimon.Schema, level int32, re
 	own := outputsOf(table, must(datafile.MergeBucket(t.Context(), s, job)).Files)[0]
 	own.File.Level = level
 	delete(s.files, in.Path)
-	s.files[fmt.Sprint("taken-", len(s.files))] = nil // The next input needs a new name.
 	return own
 }
 

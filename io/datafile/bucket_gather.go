@@ -159,10 +159,14 @@ func (g *gatherer) append(flags stepFlags, b *column.Block, row, n int) {
 // start reads the first rows of several files at once, so that the store's latency is
 // waited for once for each column, and not for each file too.
 func (g *gatherer) start() error {
-	const mostAtOnce = 16
+	// Large rows make large pages, which the pool counts only once they have been read.
+	const mostAtOnce, largeRowBytes = 16, 4 << 10
+	if g.bufferLimit != pqfile.SharedLimit && g.job.Enlarge != nil {
+		return nil
+	}
 	var slots []int
 	for slot, s := range g.window.sources {
-		if !s.file.Tail.IsWhole() && len(slots) < mostAtOnce {
+		if !s.file.Tail.IsWhole() && s.rowBytes < largeRowBytes && len(slots) < mostAtOnce {
 			slots = append(slots, slot)
 		}
 	}

@@ -107,7 +107,7 @@ func (b *bucketMerge) findGone(k *keyBatch, s *source) {
 			k.gone[marked.Next()-uint64(k.first)] = true
 		}
 	}
-	if b.rules.Expiry != nil {
+	if b.dropsExpired {
 		c, expired := s.keyCursors[b.data.records.columnOf[b.rules.Expiry.Field]], b.expiryTest()
 		for i := range k.gone {
 			k.gone[i] = k.gone[i] || expired(&c.Block, int(k.first-c.First)+i)

@@ -46,6 +46,13 @@ type drawnRow struct {
 }
 
 func (g *generator) bucket() *drawnBucket {
+	b, versions := g.table()
+	b.drawFiles(versions)
+	return b
+}
+
+// table returns a bucket with no files, and the table's schemas.
+func (g *generator) table() (*drawnBucket, []*paimon.Schema) {
 	var key []paimon.Field
 	for range pick(g, 1, 1, 1, 2, 3) {
 		f := g.field(0)
@@ -75,8 +82,7 @@ func (g *generator) bucket() *drawnBucket {
 	b.drawEngine()
 	b.rowModel = newRowModel(versions[1])
 	b.drawKeys(key)
-	b.drawFiles(versions)
-	return b
+	return b, versions
 }
 
 func (b *drawnBucket) sometimes(n int, option string) bool {
@@ -93,7 +99,7 @@ func (b *drawnBucket) drawMode() {
 	if b.engine() == "first-row" {
 		o["changelog-producer"] = pick(b.generator, "none", "lookup")
 	} else if o["changelog-producer"] != "full-compaction" {
-		b.sometimes(3, "deletion-vectors.enabled")
+		b.sometimes(2, "deletion-vectors.enabled")
 		b.sometimes(6, "force-lookup")
 	}
 	if b.sometimes(2, "changelog-producer.row-deduplicate") {
@@ -206,7 +212,7 @@ func (b *drawnBucket) drawKeys(key []paimon.Field) {
 
 func (b *drawnBucket) drawFiles(versions []*paimon.Schema) {
 	b.job = bucketJob(b.Schema)
-	b.job.OutputLevel, b.job.TopLevel, b.job.Now = pick[int32](b.generator, 1, 2, 3, 3), 3, time.Unix(expiredBefore+expirySeconds, 0)
+	b.job.OutputLevel, b.job.TopLevel, b.job.Now = pick[int32](b.generator, 1, 1, 2, 3, 3), 3, time.Unix(expiredBefore+expirySeconds, 0)
 	b.job.Shrink(pick(b.generator, 1, 7, 50, 1<<20), pick(b.generator, 2, 3, 64), b.oneIn(2))
 	for _, level := range append([]int32{3, 2, 1}, make([]int32, pick(b.generator, 0, 1, 2, 3, 7))...) {
 		if level > 0 && b.oneIn(3) {
@@ -367,7 +373,8 @@ func (b *drawnBucket) expect() (want expected, err error) {
 				want.upgraded = append(want.upgraded, in.File.FileName)
 			}
 			for row, r := range b.rows[in.File.FileName] {
-				if !b.expired(r.values) && (in.Deleted == nil || !in.Deleted.Contains(uint64(row))) {
+				stays := !batch.Rewrite && rules.DeletionVectors && b.job.Above != nil
+				if (stays || !b.expired(r.values)) && (in.Deleted == nil || !in.Deleted.Contains(uint64(row))) {
 					byKey[r.key] = append(byKey[r.key], r.leveled)
 				}
 			}
@@ -480,5 +487,50 @@ func TestBucketsMergeAsTheRowModelDoes(t *testing.T) {
 	t.Logf("%d buckets were merged and %d refused; %d had row groups copied, %d rows marked and %d a changelog", merged, refused, copied, marked, logged)
 	if merged+refused >= 100 && (refused > merged/3 || min(refused, copied, marked, logged) == 0) {
 		t.Error("the buckets were not varied enough")
+	}
+}
+
+func TestAssociativeRulesLetNewerRecordsBeMergedFirst(t *testing.T) {
+	checked := 0
+	seeds(t, 300, func(t *testing.T, g *generator) {
+		b, _ := g.table()
+		rules := must(mergetree.ReadRules(b.Schema))
+		for range 20 {
+			retractions := g.oneIn(2)
+			if rules.Lookup || !rules.Associative(retractions) {
+				continue
+			}
+			records, older := make([]leveled, 3+g.IntN(3)), 1+g.IntN(2)
+			for i := range records {
+				records[i].kv = kv{values: b.drawValues(g, b.Schema), sequence: int64(i)}
+				if maps.Copy(records[i].values, b.keys[0]); (i < older || retractions) && g.oneIn(3) {
+					records[i].kind = pick(g, updateBefore, deletion)
+				}
+			}
+			read := func(records ...leveled) (*kv, error) {
+				if records = slices.SortedFunc(slices.Values(records), b.compareAges); len(records) == 1 {
+					return &records[0].kv, nil
+				}
+				return b.reduce(records)
+			}
+			whole, err := read(records...)
+			if err != nil || whole == nil {
+				continue
+			}
+			got, err := read(records[older:]...)
+			if records = records[:older]; got != nil {
+				records = append(records, leveled{kv: *got})
+			}
+			if err != nil || got != nil && !b.storable(got.values) {
+				t.Fatalf("%v: the newer records do not merge: %v", b.Options, err)
+			}
+			got = must(read(records...))
+			if checked++; got.retracts() != whole.retracts() || fmt.Sprint(got.values) != fmt.Sprint(whole.values) {
+				t.Fatalf("%v: got\n%v\nwant\n%v", b.Options, got, whole)
+			}
+		}
+	})
+	if checked == 0 {
+		t.Error("no rules were associative")
 	}
 }

@@ -25,12 +25,14 @@ func (r sortedRun) bytes() (sum int64) {
 	return sum
 }
 
-func (r sortedRun) memory() int64 {
+// runMemory guesses what reading a run holds.
+func (b *bucketMerge) runMemory(r sortedRun) int64 {
+	columns := int64(len(b.data.columns)) * (cursorMemory + 2*chunkMemory)
 	if r[0].spilled {
-		return spilledRunBytes
+		return columns + spilledRunBytes
 	}
 	largest := slices.MaxFunc(r, func(a, b *source) int { return cmp.Compare(a.File.FileSize, b.File.FileSize) })
-	return min(leastRunBytes+2*largest.File.FileSize, mostRunBytes)
+	return columns + min(leastRunBytes+2*largest.File.FileSize, mostRunBytes)
 }
 
 // runsByEnd is a heap whose first run ends at the lowest key.
@@ -70,7 +72,7 @@ func sortedRuns(files []*source) (runs []sortedRun) {
 func (b *bucketMerge) fitRuns(ctx context.Context, runs []sortedRun) ([]sortedRun, error) {
 	var total int64
 	for _, run := range runs {
-		total += run.memory()
+		total += b.runMemory(run)
 	}
 	for total > b.sizes.runBytes {
 		slices.SortStableFunc(runs, func(x, y sortedRun) int {
@@ -78,10 +80,10 @@ func (b *bucketMerge) fitRuns(ctx context.Context, runs []sortedRun) ([]sortedRu
 		})
 		n, taken := 0, int64(0)
 		for ; n < len(runs) && runs[n][0].File.Level == 0; n++ {
-			if n >= 2 && (taken+runs[n].memory() > b.sizes.runBytes || total-taken+spilledRunBytes <= b.sizes.runBytes) {
+			if n >= 2 && (taken+b.runMemory(runs[n]) > b.sizes.runBytes || total-taken+spilledRunBytes <= b.sizes.runBytes) {
 				break
 			}
-			taken += runs[n].memory()
+			taken += b.runMemory(runs[n])
 		}
 		if n < 2 {
 			break
@@ -91,7 +93,7 @@ func (b *bucketMerge) fitRuns(ctx context.Context, runs []sortedRun) ([]sortedRu
 			return nil, err
 		}
 		if runs, total = runs[n:], total-taken; len(spilled) > 0 {
-			runs, total = append(runs, spilled), total+spilled.memory()
+			runs, total = append(runs, spilled), total+b.runMemory(spilled)
 		}
 	}
 	return runs, nil

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 
 	"github.com/lakedredge/dredge/io/datafile/internal/column"
 	"github.com/lakedredge/dredge/io/datafile/internal/sortkey"
@@ -90,7 +91,7 @@ func (b *bucketMerge) addSource(in *Input) (*source, error) {
 // take one for damaged because of it.
 func (s *source) fault(err error) error {
 	if s.spilled && (errors.Is(err, ErrDamaged) || errors.Is(err, ErrUnreadable)) {
-		return fmt.Errorf("read the temporary file %q back: %s", s.Path, err.Error())
+		return errors.New("read the temporary file " + strconv.Quote(s.Path) + " back: " + err.Error())
 	}
 	return inputError(s.Path, err)
 }
