@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/parquet"
 
@@ -43,7 +44,9 @@ type Encoder struct {
 
 	codes, lastPage []uint32
 	pages           uint32
-	page            []byte
+	// otherPage is the one that is being compressed. Until that ends, held and out are not touched.
+	page, otherPage []byte
+	compressing     sync.WaitGroup
 }
 
 // Start starts the next column of a row group. Pages wait in held for their dictionary. If
@@ -174,6 +177,7 @@ func (e *Encoder) Close(rows int64) (whole bool, err error) {
 		e.endPage()
 	}
 	e.endDictionary()
+	e.compressing.Wait()
 	if e.err == nil && e.written != rows {
 		e.err = fmt.Errorf("wrote %d rows instead of %d", e.written, rows)
 	}

@@ -36,9 +36,32 @@ func (e *Encoder) writePage() {
 	} else {
 		e.page = append(e.appendPlain(e.page, e.words), e.plain...)
 	}
-	e.out.HoldPage(e.held, e.page, levels, encoding, e.written, stats)
-	e.holding = e.holding && e.held.Size() <= heldChunkBytes
-	if !e.holding || e.dictionaryBytes() > e.settings.DictionaryBytes {
+	e.passOn()
+	e.compress(levels, encoding, stats)
+	if e.dictionaryBytes() > e.settings.DictionaryBytes {
+		e.endDictionary()
+	}
+}
+
+// compress adds the page to the held ones. That takes about as long as filling a page, so
+// it is done while the next is filled, unless the page is tiny or too large to have two of.
+func (e *Encoder) compress(levels int, encoding parquet.Encoding, stats pqfile.Stats) {
+	out, held, page, firstRow := e.out, e.held, e.page, e.written
+	if len(page) < 16<<10 || cap(page) > 4<<20 {
+		out.HoldPage(held, page, levels, encoding, firstRow, stats)
+		return
+	}
+	var kept pqfile.Stats
+	kept.Add(stats, e.order)
+	e.page, e.otherPage = e.otherPage, e.page
+	e.compressing.Go(func() { out.HoldPage(held, page, levels, encoding, firstRow, kept) })
+}
+
+// passOn writes the pages so far, unless there is a reason and the room to hold them.
+func (e *Encoder) passOn() {
+	e.compressing.Wait()
+	if e.held.Size() > heldChunkBytes {
+		e.holding = false
 		e.endDictionary()
 	}
 	if e.holding = e.holding && (e.numbering || e.repeated); !e.holding {
@@ -153,6 +176,7 @@ func (e *Encoder) endDictionary() {
 			plain = e.appendPlain(plain[:0], e.dictionary.words)
 			e.dictionary.plain = plain
 		}
+		e.compressing.Wait()
 		e.out.HoldDictionary(e.held, plain, len(e.dictionary.words))
 	}
 	e.numbering = false
