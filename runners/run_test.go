@@ -17,6 +17,8 @@ import (
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	beamlog "github.com/apache/beam/sdks/v2/go/pkg/beam/log"
+	jobpb "github.com/apache/beam/sdks/v2/go/pkg/beam/model/jobmanagement_v1"
+	"github.com/apache/beam/sdks/v2/go/pkg/beam/util/grpcx"
 
 	"github.com/lakedredge/dredge/internal/prismserver"
 	"github.com/lakedredge/dredge/internal/runstate"
@@ -28,6 +30,7 @@ func init() {
 	beam.RegisterDoFn(failFn)
 	beam.RegisterDoFn(speakFn)
 	beam.RegisterDoFn(slowToStopFn)
+	beam.RegisterDoFn(waitFn)
 }
 
 func failFn(text string) error { return errors.New(text) }
@@ -111,6 +114,39 @@ func TestInterruptWaitsForStepsAtWork(t *testing.T) {
 			t.Error("Execute returned while a step was at work")
 		}
 	})
+}
+
+// waitFn has no output, so prism takes its bundle's data for complete.
+func waitFn(ctx context.Context, _ string) {
+	atWork <- struct{}{}
+	<-ctx.Done()
+	select {} // As a call on Beam's state can, it never answers.
+}
+
+func TestAnInterruptedPrismJobIsCancelled(t *testing.T) {
+	ctx, cancel := context.WithCancel(t.Context())
+	go func() {
+		<-atWork
+		cancel()
+	}()
+	if err := execute(ctx, t, Prism, waitFn, "cancelled"); !errors.Is(err, context.Canceled) {
+		t.Fatal(err)
+	}
+	endpoint, _ := prismserver.Endpoint()
+	conn, err := grpcx.Dial(t.Context(), endpoint, time.Hour)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close() //nolint:errcheck // It only read.
+	jobs, err := jobpb.NewJobServiceClient(conn).GetJobs(t.Context(), &jobpb.GetJobsRequest{})
+	if err != nil || len(jobs.GetJobInfo()) == 0 {
+		t.Fatal(jobs, err)
+	}
+	for _, job := range jobs.GetJobInfo() {
+		if job.GetState() == jobpb.JobState_RUNNING {
+			t.Errorf("%s is still running", job.GetJobId())
+		}
+	}
 }
 
 func TestPrismListensOnLoopbackOnly(t *testing.T) {
