@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/binary"
 	"fmt"
+	"sync"
 
 	"github.com/apache/arrow-go/v18/parquet"
 
@@ -27,7 +28,7 @@ type Encoder struct {
 
 	held *pqfile.HeldPages
 	// holding says that no page has been written yet.
-	holding bool
+	holding, repeated bool
 	// numbering says that the open page is to use the dictionary.
 	numbering, hasDictionary bool
 	dictionary               interner
@@ -43,11 +44,15 @@ type Encoder struct {
 
 	codes, lastPage []uint32
 	pages           uint32
-	page            []byte
+	// otherPage is the one that is being compressed. Until that ends, held and out are not touched.
+	page, otherPage []byte
+	compressing     sync.WaitGroup
 }
 
-// Start starts the next column of a row group. The pages wait in held while they fit.
-func (e *Encoder) Start(out *pqfile.Writer, s Settings, held *pqfile.HeldPages) {
+// Start starts the next column of a row group. Pages wait in held for their dictionary. If
+// the chunk is to be repeated, all do while they fit.
+func (e *Encoder) Start(out *pqfile.Writer, s Settings, held *pqfile.HeldPages, repeated bool) {
+	e.repeated = repeated
 	e.settings, e.bufferLimit, e.out, e.held = s, out.BufferLimit, out.NextColumn(s.Codec), held
 	column := e.out.Meta().Descr()
 	e.physical, e.order = column.PhysicalType(), pqfile.OrderOf(column)
@@ -172,6 +177,7 @@ func (e *Encoder) Close(rows int64) (whole bool, err error) {
 		e.endPage()
 	}
 	e.endDictionary()
+	e.compressing.Wait()
 	if e.err == nil && e.written != rows {
 		e.err = fmt.Errorf("wrote %d rows instead of %d", e.written, rows)
 	}
