@@ -24,6 +24,7 @@ type Upkeep struct {
 	OldestDue time.Time
 	// LastLook is when a table was last looked at, or the catalog listed.
 	LastLook time.Time
+	Looks    int64
 	// ListingFailingSince is zero unless the last listing failed, and ListingBegan
 	// unless one is under way.
 	ListingFailingSince, ListingBegan time.Time
@@ -147,5 +148,6 @@ func (c upkeepCollector) Collect(metrics chan<- prometheus.Metric) {
 	}
 	emit("oldest_due_seconds", "How long the work has waited that has waited longest for its turn.", waited.Seconds())
 	emit("last_look_timestamp_seconds", "When a table was last looked at, or the catalog listed.", seconds(u.LastLook))
+	emit("looks_total", "Looks at a table, to see whether it has changed.", float64(u.Looks))
 	emit("listing_failing", "1 if the last listing of the tables failed.", float64(oneIf(u.Problem != "")))
 }

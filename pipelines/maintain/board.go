@@ -27,6 +27,7 @@ type board struct {
 	running map[string]bool
 
 	lastLook, dispatched, listingFailingSince, listingBegan time.Time
+	looks                                                   int64
 	// detached says that a cluster's job may still be running.
 	detached error
 }
@@ -115,7 +116,7 @@ func (b *board) status(ctx context.Context) (u metrics.Upkeep) {
 	now := time.Now()
 	b.locked(func() {
 		u = metrics.Upkeep{
-			Report: b.report, Jobs: maps.Clone(b.jobs), LastLook: b.lastLook, Stopping: ctx.Err() != nil,
+			Report: b.report, Jobs: maps.Clone(b.jobs), LastLook: b.lastLook, Looks: b.looks, Stopping: ctx.Err() != nil,
 			ListingFailingSince: b.listingFailingSince, ListingBegan: b.listingBegan, Dispatched: b.dispatched,
 		}
 		if b.rows != nil {

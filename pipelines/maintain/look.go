@@ -40,6 +40,7 @@ func (m *maintainer) look(ctx context.Context, s *subject, count int) (changed b
 		}
 		return err
 	})
+	m.board.locked(func() { m.board.looks++ })
 	switch now := time.Now(); {
 	case ctx.Err() != nil:
 	case err != nil:

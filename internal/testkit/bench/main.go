@@ -1,6 +1,6 @@
 // Command bench times dredge beside Java Paimon on the same tables, and checks
-// that their results agree. For that it needs a JDK and Maven; scale, dimensions
-// and compact-plan measure dredge alone.
+// that their results agree. For that it needs a JDK and Maven; scale, dimensions,
+// maintain and compact-plan measure dredge alone.
 //
 //	go run ./internal/testkit/bench <benchmark> [flags]
 //	go run ./internal/testkit/bench all
@@ -27,6 +27,7 @@ var benchmarks = map[string]benchmark{
 	"compact-keyed": compactKeyedBenchmark,
 	"compact-plan":  compactPlanBenchmark,
 	"dimensions":    dimensionsBenchmark,
+	"maintain":      maintainBenchmark,
 	"orphans":       orphansBenchmark,
 	"orphans-s3":    orphansS3Benchmark,
 	"partitions":    partitionsBenchmark,

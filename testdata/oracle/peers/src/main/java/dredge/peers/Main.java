@@ -40,6 +40,7 @@ public final class Main {
             case "flink" -> FlinkAction.run(args);
             case "writer" -> FlinkWriter.run(args.get(0), args.get(1), request == 'c');
             case "orders" -> Orders.run(args);
+            case "sql" -> Sql.run(args.get(0));
             case "bucket-compactor" -> BucketCompactor.run(args.get(0), Integer.parseInt(args.get(1)), args.get(2).equals("full"));
             // The request is the index of a table.
             case "scan" -> Scanner.scan(args.get(request));
