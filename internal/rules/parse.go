@@ -59,6 +59,9 @@ func (f *File) readRule(n *yaml.Node) error {
 	}
 	var patterns []string
 	r := rule{name: fmt.Sprintf("line %d", n.Line)}
+	if slices.ContainsFunc(f.rules, func(earlier rule) bool { return earlier.name == r.name }) {
+		r.name += fmt.Sprintf(":%d", n.Column)
+	}
 	err := new(block).read(n, &r.changes, map[string]reader{
 		"name":   into(&r.name, parseText),
 		"tables": items(value(parsePattern, func(text string) { patterns = append(patterns, text) })),

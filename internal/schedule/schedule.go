@@ -3,6 +3,7 @@
 package schedule
 
 import (
+	"cmp"
 	"hash/fnv"
 	"math/bits"
 	"time"
@@ -100,7 +101,9 @@ func (c Claim) rank() time.Time {
 }
 
 // Compare orders claims, the next to be served first.
-func (c Claim) Compare(other Claim) int { return c.rank().Compare(other.rank()) }
+func (c Claim) Compare(other Claim) int {
+	return cmp.Or(c.rank().Compare(other.rank()), cmp.Compare(other.Need, c.Need))
+}
 
 // Places bound some kind of work. Failing tables get at most half of them, since each
 // may spend minutes on retries.

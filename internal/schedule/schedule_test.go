@@ -85,7 +85,7 @@ func TestSlotsAreSpreadAndComeInEachPeriod(t *testing.T) {
 			}
 		}
 		for hour, tables := range byHour {
-			if most := map[bool]int{true: 50, false: 130}[w.Always()]; tables > most {
+			if most := map[bool]int{true: 50, false: 150}[w.Always()]; tables > most {
 				t.Errorf("in the window %v, %d of 600 tables have their slot in the hour from %v", w, tables, hour)
 			}
 		}

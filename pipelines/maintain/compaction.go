@@ -14,6 +14,7 @@ import (
 	"github.com/lakedredge/dredge/internal/human"
 	"github.com/lakedredge/dredge/internal/rules"
 	"github.com/lakedredge/dredge/io/commit"
+	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/io/table"
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/paimon"
@@ -22,11 +23,42 @@ import (
 	"github.com/lakedredge/dredge/runners"
 )
 
+// chooseStrategy makes the compactions of a primary-key table full if its readers wait for
+// those. Where Flink counts commits between them, a watch counts looks.
+func (s *subject) chooseStrategy(options paimon.Options) {
+	looks, _ := options.Int("full-compaction.delta-commits", 0)
+	interval, _ := options.Duration("changelog-producer.compaction-interval", 0)
+	switch {
+	case s.settings.Strategy != "":
+		s.strategy = s.settings.Strategy
+	case looks > 0 || strings.EqualFold(options.Text("changelog-producer", ""), "full-compaction"):
+		const longest = 30 * 24 * time.Hour
+		if s.strategy = compaction.Full; s.watching {
+			s.fullEvery = min(cmp.Or(time.Duration(min(max(looks, 0), int64(longest/s.pace.LookEvery)))*s.pace.LookEvery, interval), longest)
+		}
+	}
+}
+
+// alternateStrategy makes the compactions minor until the next full one is due.
+func (s *subject) alternateStrategy(now time.Time) {
+	if s.fullEvery == 0 {
+		return
+	}
+	strategy := compaction.Full
+	if now.Before(s.fullAt) {
+		strategy, s.surveyAt = compaction.Minor, earlier(s.surveyAt, s.fullAt)
+	}
+	if strategy != s.strategy {
+		s.strategy, s.plannedAt = strategy, time.Time{}
+	}
+}
+
 // compactConfig is for tables with the settings and the strategy of s.
 func (m *maintainer) compactConfig(s *subject, runner runners.Options, dryRun bool) compact.Config {
 	options := map[string]string{}
 	maps.Copy(options, s.settings.Options)
 	maps.DeleteFunc(options, func(key, _ string) bool { return !compaction.Overridable(key) })
+	options["compaction.force-rewrite-all-files"] = "false" // Such work would never be finished.
 	if m.rules.MergesAtOnce > 0 {
 		options["sink.parallelism"] = strconv.Itoa(m.rules.MergesAtOnce)
 	}
@@ -38,6 +70,9 @@ func (m *maintainer) compactConfig(s *subject, runner runners.Options, dryRun bo
 
 // findCompaction plans the table, unless it is as it was when that was last done.
 func (m *maintainer) findCompaction(ctx context.Context, s *subject, schema *paimon.Schema, now time.Time) (err error) {
+	if err := m.lookAtCorruptFile(ctx, s, now); err != nil {
+		return err
+	}
 	if s.planned == s.seen && now.Sub(s.plannedAt) < s.pace.RevisitEvery && s.compaction.finding.err == "" {
 		return nil
 	}
@@ -57,8 +92,36 @@ func (m *maintainer) findCompaction(ctx context.Context, s *subject, schema *pai
 			return err
 		}
 	}
-	if s.planned, s.plannedAt, s.uncompacted = s.seen, now, skipped; t.what == "" {
-		s.corrupt = "" // The file is no longer among those to merge.
+	if s.planned, s.plannedAt, s.uncompacted = s.seen, now, skipped; t.what == "" && s.corruptFile == "" {
+		s.corrupt = ""
+	}
+	return nil
+}
+
+// lookAtCorruptFile forgets a corrupt file once it has been replaced, or has left the
+// table. A compaction merges the files around it, and need never meet it again.
+func (m *maintainer) lookAtCorruptFile(ctx context.Context, s *subject, now time.Time) error {
+	if s.corruptFile == "" {
+		return nil
+	}
+	t := table.Open(m.store, s.Path)
+	current, versionErr := version(ctx, t, s.corruptFile)
+	snapshot, err := t.LatestSnapshot(ctx)
+	if err := cmp.Or(versionErr, err); err != nil {
+		return err
+	}
+	_, name := store.Split(s.corruptFile)
+	live := false
+	if _, err := t.LiveEntries(ctx, snapshot, table.Filter{}, func(e paimon.Entry) error {
+		live = live || e.File.FileName == name
+		return nil
+	}); err != nil {
+		return err
+	}
+	if s.corruptVersion = cmp.Or(s.corruptVersion, current); live && current == s.corruptVersion {
+		s.surveyAt = earlier(s.surveyAt, now.Add(s.pace.RevisitEvery))
+	} else {
+		s.corrupt, s.corruptFile = "", ""
 	}
 	return nil
 }
@@ -168,11 +231,16 @@ func (m *maintainer) compact(ctx context.Context, batch []*subject) {
 				} else if task.Status == compaction.Skipped {
 					o.stuck = task.Reason
 				}
+				if task.Damaged && strings.HasSuffix(task.File, ".parquet") {
+					s.corruptFile, s.corruptVersion = task.File, ""
+				}
 			}
-			if o.changed, o.again = o.work.Commits > 0, o.work.Commits > 0; r.Damage != "" || o.err == nil {
+			if o.changed, o.again = o.work.Commits > 0, o.work.Commits > 0; r.Damage != "" || o.err == nil && s.corruptFile == "" {
 				s.corrupt = r.Damage
 			}
-			s.plannedAt = time.Time{}
+			if s.plannedAt = (time.Time{}); s.strategy == compaction.Full && o.changed && o.err == nil {
+				s.fullAt = time.Now().Add(s.fullEvery)
+			}
 		}
 		return err
 	})

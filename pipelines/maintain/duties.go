@@ -88,6 +88,9 @@ func isPartitionExpiry(d duties.Duty) bool { return d.Name == duties.PartitionEx
 // reads all the newest manifests, so a watch makes it only as often as Paimon does.
 func (m *maintainer) dutiesToFind(ctx context.Context, s *subject, options paimon.Options, now time.Time) ([]duties.Duty, error) {
 	tags, err := table.Open(m.store, s.Path).TagNames(ctx)
+	if err != nil {
+		return nil, err
+	}
 	tagged := len(tags) > 0 || !strings.EqualFold(options.Text(tagging.KeyMode, "none"), "none")
 	_, partitionsExpire := options[partitions.TimeOption]
 	if tagged || partitionsExpire {
@@ -100,7 +103,7 @@ func (m *maintainer) dutiesToFind(ctx context.Context, s *subject, options paimo
 	}
 	return slices.DeleteFunc(duties.Choice{}.Others(), func(d duties.Duty) bool {
 		return s.seen.snapshot == 0 || isPartitionExpiry(d) && !searches || !isPartitionExpiry(d) && !tagged
-	}), err
+	}), nil
 }
 
 func (m *maintainer) performDuties(ctx context.Context, batch []*subject) {

@@ -144,7 +144,9 @@ func want(t *testing.T, report upkeep.Report, name string, state upkeep.State, t
 	}
 	row := string(must(json.Marshal(report.Tables[i])))
 	if report.Tables[i].State != state || slices.ContainsFunc(texts, func(text string) bool { return !strings.Contains(row, text) }) {
-		t.Errorf("%s should be %s, with %q:\n%s", name, state, texts, row)
+		brief := report.Tables[i]
+		brief.Path, brief.Runs, brief.Space, brief.Before, brief.After = "", nil, nil, nil, nil
+		t.Errorf("%s should be %s, with %q:\n%+v", name, state, texts, brief)
 	}
 	return report.Tables[i]
 }
@@ -207,7 +209,10 @@ func (w *watch) until(what string, condition func() bool) {
 	w.t.Helper()
 	for ctx := storetest.UntilTimeout(w.t); !condition(); time.Sleep(10 * time.Millisecond) {
 		if ctx.Err() != nil {
-			w.t.Fatalf("waited in vain until %s:\n%+v", what, w.stop())
+			for _, row := range w.stop().Tables {
+				w.t.Logf("%s is %s (%s), after %+v", row.Name, row.State, row.Reason, row.Work)
+			}
+			w.t.Fatalf("waited in vain until %s", what)
 		}
 	}
 }

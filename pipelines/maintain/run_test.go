@@ -15,6 +15,7 @@ import (
 
 	"github.com/lakedredge/dredge/internal/runstate"
 	"github.com/lakedredge/dredge/internal/testkit/appendtest"
+	"github.com/lakedredge/dredge/internal/testkit/keyedtest"
 	"github.com/lakedredge/dredge/internal/testkit/paimontest"
 	"github.com/lakedredge/dredge/internal/testkit/storetest"
 	"github.com/lakedredge/dredge/internal/testkit/storetest/fakegcs"
@@ -129,15 +130,41 @@ func TestWorkThatDredgeLeavesToAnotherJobIsDue(t *testing.T) {
 	wantEqual(t, "what is due, dropped and retained", [3]int{len(row.Due), int(row.Work.DroppedPartitions), len(orc.Snapshots())}, [3]int{1, 1, 1})
 }
 
+// keyed returns a primary-key table with some sorted runs.
+func (l *lake) keyed(name string, runs int, options ...string) *keyedtest.Table {
+	table := keyedtest.Create(l.t, l.store, store.Join(l.Tables.Warehouse, "db.db", name), options...)
+	for i := range int64(runs) {
+		table.Put("a", keyedtest.Range(i+1, i+10)...)
+	}
+	return table
+}
+
+func TestPrimaryKeyTablesGetTheCompactionThatTheirReadersNeed(t *testing.T) {
+	l := newLake(t)
+	tables := []*keyedtest.Table{
+		l.keyed("few", 3), l.keyed("many", 6), l.keyed("vectors", 2, "deletion-vectors.enabled", "true"),
+		l.keyed("changelog", 2, "changelog-producer", "full-compaction", "compaction.force-rewrite-all-files", "true"), l.keyed("ruled", 2),
+	}
+	l.configure("rules: [{tables: db.ruled, strategy: full}]")
+	l.DryRun = true
+	want(t, l.run(), "vectors", upkeep.Waiting, "18 rows that readers do not see yet")
+	l.DryRun = false
+	wantEqual(t, "commits", l.run().Work.Commits, 4)
+	var files []int
+	for _, table := range tables {
+		table.Check()
+		files = append(files, len(table.Live()))
+	}
+	wantEqual(t, "live files", fmt.Sprint(files), "[3 1 1 1 1]")
+	wantEqual(t, "a second run's work", l.run().Work, upkeep.Work{})
+}
+
 func TestOnePrimaryKeyTableIsNotTakenForNamed(t *testing.T) {
 	l := newLake(t)
-	table, _ := l.needy("t", "bucket", "1", "num-sorted-run.stop-trigger", "100")
-	schema := must(table.LatestSchema(t.Context()))
-	schema.PrimaryKeys = []string{"id", "dt"}
-	table.Write(table.SchemaPath(0), must(schema.Marshal()))
+	table := l.keyed("t", 6, "write-only", "false")
 	l.configure("defaults: {jobs: [compaction]}")
-	l.Tables, l.DryRun = catalog.Selection{Path: table.Root()}, true
-	if row := l.run().Tables[0]; row.State != upkeep.Blocked || !strings.Contains(row.Reason, "its writers may compact it themselves") {
+	l.Tables = catalog.Selection{Path: table.Root()}
+	if row := l.run().Tables[0]; row.State != upkeep.Blocked || !strings.Contains(row.Reason, "its writers may compact it themselves") || len(table.Live()) != 6 {
 		t.Errorf("the table should be left to its writers: %+v", row)
 	}
 }

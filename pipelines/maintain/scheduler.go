@@ -157,6 +157,9 @@ func (s *scheduler) takeListing(tables []catalog.Table, err error) {
 func (s *scheduler) plan(e *entry, now time.Time) {
 	t, pace := e.subject, s.rules.Watch
 	e.surveyAt, e.turnAt, e.claim = t.surveyAt, t.turnAt(now), t.claim(now)
+	if !s.watching {
+		e.claim.Since = s.board.report.Started // All are served in the end, so only the need counts.
+	}
 	if e.lookAt = (time.Time{}); s.watching && !t.report.LastLook.IsZero() && t.reading.err == "" {
 		e.lookAt = schedule.NextLook(t.Path, t.report.LastLook, e.unchanged, pace.LookEvery, pace.IdleLookEvery)
 	}

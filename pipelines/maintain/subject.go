@@ -41,10 +41,15 @@ type subject struct {
 
 // findings are forgotten when another table takes a table's place.
 type findings struct {
+	// hasSchema says that one has been read, which was written at schemaMillis.
+	hasSchema    bool
 	schemaMillis int64
 	writeOnly    bool
 	// strategy is for a primary-key table.
 	strategy string
+	// fullEvery, if set, spaces a watch's full compactions, of which the next is at fullAt.
+	fullEvery time.Duration
+	fullAt    time.Time
 	// revisit is how soon time alone can make work due, or zero.
 	revisit time.Duration
 
@@ -67,6 +72,8 @@ type findings struct {
 	// damage is what the last check found, doubt what kept it from a verdict, and corrupt
 	// what a compaction met, which a check cannot see.
 	damage, doubt, corrupt string
+	// corruptFile is the path of that file if it is known, and corruptVersion its version then.
+	corruptFile, corruptVersion string
 	// distrusted counts the checks in a row that did not find it whole.
 	distrusted int
 	// unreferenced says that the check saw files which orphan removal might take.

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"maps"
-	"strings"
 	"time"
 
 	"github.com/lakedredge/dredge/internal/formats/paimonfmt"
@@ -51,6 +50,8 @@ func (m *maintainer) survey(ctx context.Context, s *subject) {
 	} else {
 		m.findWritersWork(ctx, s, schema, now)
 	}
+	// A time that has passed, as for a search that is backing off, must not make surveys spin.
+	s.surveyAt = later(s.surveyAt, now.Add(min(s.pace.LookEvery, s.pace.RevisitEvery)))
 }
 
 // observe reads the hint first, so that a commit that it misses changes the hint later.
@@ -78,7 +79,7 @@ func (m *maintainer) observe(ctx context.Context, s *subject) (schema *paimon.Sc
 	if err != nil {
 		return nil, err
 	}
-	if seen.schema = schema.ID; schema.TimeMillis != s.schemaMillis || seen.schema != s.seen.schema {
+	if seen.schema = schema.ID; !s.hasSchema || schema.TimeMillis != s.schemaMillis || seen.schema != s.seen.schema {
 		s.takeSchema(schema)
 	}
 	if s.seen = seen; paimonfmt.CheckType(schema) != nil {
@@ -89,19 +90,15 @@ func (m *maintainer) observe(ctx context.Context, s *subject) (schema *paimon.Sc
 
 // takeSchema is called once for each new schema.
 func (s *subject) takeSchema(schema *paimon.Schema) {
-	if !s.surveyed.IsZero() && schema.ID <= s.seen.schema { // It was dropped, and created anew.
+	if s.hasSchema && schema.ID <= s.seen.schema { // It was dropped, and created anew.
 		s.findings, s.report.Before, s.report.Space = findings{}, nil, nil
 	}
-	s.schemaMillis, s.writeOnly, s.report.Kind = schema.TimeMillis, compaction.WriteOnly(schema.Options), "append"
+	s.hasSchema, s.schemaMillis, s.writeOnly, s.report.Kind = true, schema.TimeMillis, compaction.WriteOnly(schema.Options), "append"
 	s.plannedAt, s.partitionsAt, s.historyAt = time.Time{}, time.Time{}, time.Time{}
-	if s.strategy = compaction.Minor; len(schema.PrimaryKeys) > 0 {
+	if s.strategy, s.fullEvery = compaction.Minor, 0; len(schema.PrimaryKeys) > 0 {
 		s.report.Kind = "primary key"
-		// Readers of such a table see nothing new until a full compaction.
-		if strings.EqualFold(schema.Options.Text("changelog-producer", ""), "full-compaction") || schema.Options.Text("full-compaction.delta-commits", "") != "" {
-			s.strategy = compaction.Full
-		}
+		s.chooseStrategy(s.Target(s.settings.Options).Override(schema).Options)
 	}
-	s.strategy = cmp.Or(s.settings.Strategy, s.strategy)
 	for _, job := range []upkeep.Job{upkeep.Compaction, upkeep.Duties, upkeep.Expiry} {
 		if !s.gets(job) {
 			*s.task(job) = task{}
@@ -135,6 +132,7 @@ func (s *subject) find(ctx context.Context, job upkeep.Job, now time.Time, look 
 }
 
 func (m *maintainer) findWork(ctx context.Context, s *subject, schema *paimon.Schema, options paimon.Options, now time.Time) {
+	s.alternateStrategy(now)
 	s.find(ctx, upkeep.Compaction, now, func() error { return m.findCompaction(ctx, s, schema, now) })
 	if _, optimizes := options["compaction.optimization-interval"]; optimizes {
 		s.surveyAt = earlier(s.surveyAt, s.plannedAt.Add(s.pace.RevisitEvery))

@@ -109,6 +109,11 @@ func (m *maintainer) repeat(ctx context.Context, job upkeep.Job, group []*subjec
 		if m.config.DryRun || job == upkeep.OrphanRemoval {
 			return
 		}
+		for _, s := range group {
+			if deletes(job) {
+				s.historyAt = time.Time{}
+			}
+		}
 		m.surveyAll(ctx, group)
 		group = filter(group, func(s *subject) bool { return s.turn.again })
 	}

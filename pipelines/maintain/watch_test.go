@@ -101,7 +101,7 @@ func TestAnIdleTableCostsTwoRequestsALookAndNoLog(t *testing.T) {
 		return requests.Load()-requestsBefore <= 2*(looks.Load()-looksBefore)+2
 	})
 	wantEqual(t, "audit logs, before and after", [2]int{logs, l.auditFiles()}, [2]int{2, 2})
-	wantEqual(t, "warnings", [2]int{logged.count("WARN", "db.idle_orc", "blocked"), logged.count("WARN", "db.idle ", "has no unit")}, [2]int{1, 1})
+	wantEqual(t, "warnings", [2]int{logged.count("WARN", "db.idle_orc", "blocked"), logged.count("WARN", "db.idle\n", "has no unit")}, [2]int{1, 1})
 }
 
 func TestWorkFallsDueByTimeAlone(t *testing.T) {
@@ -201,4 +201,17 @@ func TestTwoWatchesBesideAWriterLoseNoRow(t *testing.T) {
 	other.stop()
 	wantRows(t, table, ids)
 	want(t, l.run(), "t", upkeep.Healthy)
+}
+
+func TestAWatchSpacesFullCompactions(t *testing.T) {
+	l := newLake(t)
+	l.configure(quickly)
+	soon, late := l.keyed("soon", 2, "full-compaction.delta-commits", "5"), l.keyed("late", 2, "full-compaction.delta-commits", "1000000")
+	w := l.watch()
+	w.until("both are compacted", func() bool { return w.metric("maintain_commits_total") == 2 })
+	late.Put("a", 1)
+	soon.Put("a", 1)
+	w.until("one is compacted again", func() bool { return len(soon.Live()) == 1 })
+	w.stop()
+	wantEqual(t, "the other's files", len(late.Live()), 2)
 }
