@@ -44,7 +44,8 @@ func templateMetadata(root *cobra.Command) dataflowapi.TemplateMetadata {
 	choice := &dataflowapi.ParameterMetadata{Name: "command", Label: "command", HelpText: "The job to run.", ParamType: "ENUM"}
 	uses := map[string][]flagUse{}
 	for _, command := range root.Commands() {
-		if command.Flags().Lookup("runner") == nil {
+		// A template is one job, and maintain launches many.
+		if command.Flags().Lookup("runner") == nil || command.Name() == "maintain" {
 			continue
 		}
 		choice.EnumOptions = append(choice.EnumOptions, &dataflowapi.ParameterMetadataEnumOption{Value: command.Name(), Description: command.Short})

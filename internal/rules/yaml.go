@@ -50,7 +50,7 @@ func document(data []byte) (*yaml.Node, error) {
 		} else if isNull(doc.Content[0]) {
 			continue
 		} else if root != nil {
-			return nil, at(&doc, errors.New("a second document starts here; remove the ---"))
+			return nil, at(&doc, errors.New("a second document starts here; remove the --- line"))
 		}
 		root = doc.Content[0]
 	}
