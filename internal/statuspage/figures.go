@@ -12,7 +12,13 @@ import (
 // figure is one of the large numbers that answer "what did we save?".
 type figure struct{ Label, Value, Detail string }
 
-func figures(w upkeep.Work, dryRun bool) []figure {
+// savings is four large numbers, and a sentence on the rest of the work.
+type savings struct {
+	Large []figure
+	Also  string
+}
+
+func figures(w upkeep.Work, dryRun bool) savings {
 	space := figure{"Space freed", size(w.FreedBytes - w.WrittenBytes), ""}
 	if w.WrittenBytes > w.FreedBytes {
 		space = figure{"Space added until expiry", size(w.WrittenBytes - w.FreedBytes), ""}
@@ -24,10 +30,8 @@ func figures(w upkeep.Work, dryRun bool) []figure {
 	if w.WrittenFiles > 0 {
 		merged.Detail = "into " + human.Plural(w.WrittenFiles, "file")
 	}
-	expired := figure{"Snapshots expired", human.Count(w.ExpiredSnapshots), describe(upkeep.Work{
-		CreatedTags: w.CreatedTags, DeletedTags: w.DeletedTags, DroppedPartitions: w.DroppedPartitions,
-	}, dryRun)}
-	orphans := figure{"Orphan files removed", human.Count(w.OrphanFiles), ""}
+	expired := figure{"Snapshots expired", human.Count(w.ExpiredSnapshots), ""}
+	orphans := figure{"Orphans removed", human.Count(w.OrphanFiles), ""}
 	if dryRun {
 		// What merging would write is not known until it is done, so there is no net figure.
 		space = figure{"Would free", size(w.FreedBytes), ""}
@@ -38,7 +42,8 @@ func figures(w upkeep.Work, dryRun bool) []figure {
 		expired.Label, expired.Value = "Would expire", human.Plural(w.ExpiredSnapshots, "snapshot")
 		orphans.Label, orphans.Value = "Would remove", human.Plural(w.OrphanFiles, "orphan")
 	}
-	return []figure{space, merged, expired, orphans}
+	rest := upkeep.Work{CreatedTags: w.CreatedTags, DeletedTags: w.DeletedTags, DroppedPartitions: w.DroppedPartitions}
+	return savings{[]figure{space, merged, expired, orphans}, describe(rest, dryRun)}
 }
 
 // describe lists work in words, and is empty if there was none.

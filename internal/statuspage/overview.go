@@ -130,7 +130,7 @@ func (p *page) States() (counts []stateCount) {
 	return counts
 }
 
-func (p *page) Figures() []figure { return figures(p.Work, p.DryRun) }
+func (p *page) Figures() savings { return figures(p.Work, p.DryRun) }
 
 // Storage adds up the tables that have been checked, and is nil if none has.
 func (p *page) Storage() *storage {

@@ -64,7 +64,7 @@ func TestWhatThePagesSay(t *testing.T) {
 			want:   []string{"The tables could not be listed list s3://lake: denied", "last seen"}, lack: []string{"Nothing needs"},
 		},
 		"a table": {report: busy(), table: "shop.orders", want: []string{
-			"Rules shop, hot tables", `Expiry 212 snapshots would free 7.0 GiB the consumer "billing" holds them`, "Not before 9 Mar 22:00",
+			"Rules shop, hot tables", `Expiry 212 snapshots (would free 7.0 GiB) Why it waits: the consumer "billing" holds them`, "Not before: 9 Mar 22:00",
 			"Live 2.0 GiB 12 files History 7.0 GiB 9,100 files Orphans 900.0 MiB", "under 128 KiB 4,000 0", "under 128 MiB 0 12",
 			"Merged 4,120 files into 12 9 Mar 11:55 · 1m 23s", "Failed: delete snapshot-7: access denied Expired 2 snapshots", "keeps 14 files",
 		}},

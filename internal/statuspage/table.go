@@ -31,7 +31,12 @@ func (t table) Link() string {
 func (t table) Rank() int { return slices.Index(states, t.State) }
 
 // Freed is the net change in storage, and negative while merged files have yet to expire.
-func (t table) Freed() int64 { return t.Work.FreedBytes - t.Work.WrittenBytes }
+func (t table) Freed() int64 {
+	if t.Page.DryRun {
+		return t.Work.FreedBytes
+	}
+	return t.Work.FreedBytes - t.Work.WrittenBytes
+}
 
 // Now is the live data files, or nil if they have not been counted.
 func (t table) Now() *compaction.Sizes {
@@ -46,7 +51,7 @@ func (t table) Changed() bool {
 	return !t.Page.DryRun && t.Before != nil && t.After != nil && *t.Before != *t.After
 }
 
-func (t table) Figures() []figure { return figures(t.Work, t.Page.DryRun) }
+func (t table) Figures() savings { return figures(t.Work, t.Page.DryRun) }
 
 func (t table) Storage() *storage {
 	if t.Space == nil {
@@ -62,6 +67,7 @@ type sizeClass struct {
 	Bars []bar
 }
 
+// bar is as wide as its share of the files, so that a few large files show beside many small ones.
 type bar struct {
 	Files int64
 	Width string
@@ -73,20 +79,15 @@ func (t table) SizeClasses() (classes []sizeClass) {
 	if t.Changed() {
 		series = []*compaction.Sizes{t.Before, t.After}
 	}
-	var most int64
-	for _, sizes := range series {
-		most = max(most, slices.Max(sizes.Histogram[:]))
-	}
 	limits := compaction.ClassLimits()
-	limit := func(i int) string { return strings.Replace(human.Bytes(limits[i]), ".0", "", 1) }
 	for i := range compaction.SizeClasses {
 		class := sizeClass{Label: "larger"}
 		if i < len(limits) {
-			class.Label = "under " + limit(i)
+			class.Label = "under " + strings.Replace(human.Bytes(limits[i]), ".0", "", 1)
 		}
 		for n, sizes := range series {
 			files := sizes.Histogram[i]
-			class.Bars = append(class.Bars, bar{files, percent(files, most), n < len(series)-1})
+			class.Bars = append(class.Bars, bar{files, percent(files, sizes.Files), n < len(series)-1})
 		}
 		classes = append(classes, class)
 	}
