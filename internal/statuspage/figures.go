@@ -21,10 +21,9 @@ type savings struct {
 func figures(w upkeep.Work, dryRun bool) savings {
 	space := figure{"Space freed", size(w.FreedBytes - w.WrittenBytes), ""}
 	if w.WrittenBytes > w.FreedBytes {
-		space = figure{"Space added until expiry", size(w.WrittenBytes - w.FreedBytes), ""}
-	}
-	if w.WrittenBytes > 0 {
-		space.Detail = size(w.FreedBytes) + " deleted, " + size(w.WrittenBytes) + " written"
+		space = figure{"Space added", size(w.WrittenBytes - w.FreedBytes), "until the merged files expire"}
+	} else if w.WrittenBytes > 0 {
+		space.Detail = "net of " + size(w.WrittenBytes) + " written"
 	}
 	merged := figure{"Files merged", human.Count(w.MergedFiles), ""}
 	if w.WrittenFiles > 0 {
@@ -36,7 +35,7 @@ func figures(w upkeep.Work, dryRun bool) savings {
 		// What merging would write is not known until it is done, so there is no net figure.
 		space = figure{"Would free", size(w.FreedBytes), ""}
 		if w.MergedFiles > 0 {
-			space.Detail = "less what merging writes"
+			space.Detail = "or more, less what merging writes"
 		}
 		merged = figure{"Would merge", human.Plural(w.MergedFiles, "file"), ""}
 		expired.Label, expired.Value = "Would expire", human.Plural(w.ExpiredSnapshots, "snapshot")

@@ -23,9 +23,6 @@ var functions = template.FuncMap{
 	"js":     func() template.JS { return template.JS(pageJS) },
 }
 
-// states are the worst first.
-var states = []upkeep.State{upkeep.Damaged, upkeep.Failing, upkeep.Blocked, upkeep.Waiting, upkeep.Working, upkeep.Healthy, upkeep.Skipped}
-
 // The kinds of page.
 const (
 	overviewView = "overview"
@@ -71,6 +68,8 @@ type verdict struct {
 	// Named are the first tables that need attention, and More counts the rest.
 	Named []table
 	More  int64
+	// Unchecked counts the other tables in which no check has looked for damage.
+	Unchecked int64
 }
 
 func (p *page) Verdict() verdict {
@@ -81,6 +80,9 @@ func (p *page) Verdict() verdict {
 			maintained++
 		}
 		if !t.State.NeedsAttention() {
+			if t.State != upkeep.Skipped && t.Space == nil {
+				v.Unchecked++
+			}
 			continue
 		}
 		if t.State != upkeep.Blocked {
@@ -105,6 +107,8 @@ func (p *page) Verdict() verdict {
 		v.Tone, v.Headline = upkeep.Skipped, "No tables found"
 	case maintained == 0:
 		v.Tone, v.Headline = upkeep.Skipped, "Every table is skipped"
+	case v.Unchecked > 0:
+		v.Tone, v.Headline = upkeep.Waiting, "Nothing needs attention so far"
 	default:
 		v.Tone, v.Headline = upkeep.Healthy, "Nothing needs attention"
 	}
@@ -122,7 +126,7 @@ func (p *page) States() (counts []stateCount) {
 	for _, t := range p.Tables {
 		tables[t.State]++
 	}
-	for _, state := range states {
+	for _, state := range upkeep.States() {
 		if tables[state] > 0 {
 			counts = append(counts, stateCount{state, tables[state]})
 		}

@@ -39,10 +39,11 @@ func busy() upkeep.Report {
 		upkeep.Table{Name: "shop.refunds", State: upkeep.Damaged, Reason: "snapshot 41 needs manifest-7e1c-0, which is missing"},
 		upkeep.Table{
 			Name: "shop.orders", Path: "s3://lake/warehouse/shop.db/orders", Kind: "append", Rules: []string{"shop", "hot tables"}, LastLook: noon,
+			Jobs:  upkeep.Jobs(),
 			State: upkeep.Blocked, Reason: `the consumer "billing" has not moved for 19d, and holds 212 snapshots`,
 			Before: &before, After: files(12, 90<<20), Work: all,
 			Due: []upkeep.Due{
-				{Job: upkeep.Expiry, What: "212 snapshots", Why: `the consumer "billing" holds them`, Bytes: 7 << 30},
+				{Job: upkeep.Expiry, What: "212 snapshots", Why: `the consumer "billing" holds them`, Bytes: 7 << 30, Blocked: true},
 				{Job: upkeep.OrphanRemoval, What: "a daily run", Why: "outside the window", NotBefore: noon.Add(10 * time.Hour)},
 			},
 			Space: &upkeep.Space{

@@ -28,7 +28,7 @@ func (t table) Link() string {
 }
 
 // Rank orders the states, the worst first.
-func (t table) Rank() int { return slices.Index(states, t.State) }
+func (t table) Rank() int { return slices.Index(upkeep.States(), t.State) }
 
 // Freed is the net change in storage, and negative while merged files have yet to expire.
 func (t table) Freed() int64 {
