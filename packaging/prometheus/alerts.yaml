@@ -61,4 +61,4 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Work has waited {{ $value | humanizeDuration }} for its turn. Raise the limits, or widen the window."
+          summary: "Work has waited {{ $value | humanizeDuration }} for its turn. Raise the limits in the configuration."

@@ -87,7 +87,7 @@ tests:
         eval_time: 30m
         exp_alerts:
           - exp_labels: {severity: warning}
-            exp_annotations: {summary: "Work has waited 7h 0m 0s for its turn. Raise the limits, or widen the window."}
+            exp_annotations: {summary: "Work has waited 7h 0m 0s for its turn. Raise the limits in the configuration."}
 
   - name: blocked for a day
     interval: 4m

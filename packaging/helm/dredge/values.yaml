@@ -12,7 +12,7 @@ timeZone: Etc/UTC
 # A scheduled run that lasts longer is stopped, so that it cannot hold back the next ones for ever.
 activeDeadlineSeconds: 21600
 
-# Show what is due, and change nothing.
+# Show what is due, and change nothing. For a CronJob only.
 dryRun: false
 
 # The content of the file for --config.

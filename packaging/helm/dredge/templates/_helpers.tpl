@@ -27,6 +27,9 @@ labels:
 - --listen=:9464
 {{- end }}
 {{- if .Values.dryRun }}
+{{- if eq .Values.kind "Deployment" }}
+{{- fail "dryRun is for one pass; set kind to CronJob" }}
+{{- end }}
 - --dry_run
 {{- end }}
 {{- range $key, $value := .Values.catalogConf }}

@@ -49,12 +49,11 @@ spec:
       {{- /* The page and the metrics are most wanted while /healthz fails, so readiness does not ask it. */}}
       readinessProbe:
         tcpSocket: {port: http}
-      {{- /* A restart forgets the page's history and starts the alerts' waits anew, so it comes after half an hour. */}}
       livenessProbe:
-        httpGet: {path: /healthz, port: http}
-        periodSeconds: 60
+        httpGet: {path: /livez, port: http}
+        periodSeconds: 30
         timeoutSeconds: 10
-        failureThreshold: 30
+        failureThreshold: 6
       {{- end }}
       volumeMounts:
         - {name: config, mountPath: /etc/dredge, readOnly: true}
