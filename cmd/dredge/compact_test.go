@@ -28,7 +28,7 @@ func wantCompaction(t *testing.T, line string, code int, texts ...string) []byte
 }
 
 func TestDemoCompacts(t *testing.T) {
-	wantCompaction(t, "demo", exitDone, "Merged 24 files", "into 3 ")
+	wantCompaction(t, "demo", exitDone, "Merged 24 files into 3,")
 }
 
 func TestCompactLimitsMemoryUnlessTheUserSizedTheJob(t *testing.T) {

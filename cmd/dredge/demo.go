@@ -18,14 +18,22 @@ import (
 // demoStep is a real command line, to which the demo adds its warehouse.
 type demoStep struct {
 	caption, command, flags string
+	// configured steps are also given demoConfig.
+	configured bool
 }
 
+// demoConfig lets the merged files go at once. By default, ten snapshots would hold them.
+const demoConfig = `rules:
+  - name: short history
+    tables: shop.orders
+    retention: {min: 1, max: 1}
+`
+
 var demoSteps = []demoStep{
-	{"Failed commits and a rollback have left files that nothing uses. Look first:", "remove_orphan_files", "--database shop --dry_run"},
-	{"Then delete them:", "remove_orphan_files", "--database shop"},
-	{"A streaming job has filled the orders table with small files. Merge them:", "compact", "--database shop --table orders"},
-	{"Old snapshots still hold the small files. Keep only the newest, and what the tag and the branch need:", "expire_snapshots", "--database shop --table orders --retain_min 1 --retain_max 1"},
-	{"Last, see that the table is whole, and where its bytes are:", "check", "--database shop --table orders"},
+	{"A stream has left small files, and failed commits have left orphans. See what is due:", "maintain", "--dry_run", true},
+	{"Then do it:", "maintain", "", true},
+	{"A second run finds nothing to do:", "maintain", "", true},
+	{"Last, see that the table is whole, and where its bytes are:", "check", "--database shop --table orders", false},
 }
 
 func newDemoCommand(console *ui.Console) *cobra.Command {
@@ -55,10 +63,23 @@ func runDemo(ctx context.Context, console *ui.Console, keep bool) (err error) {
 	if err := demo.Unpack(warehouse); err != nil {
 		return err
 	}
+	config := filepath.Join(dir, "dredge.yaml")
+	if err := os.WriteFile(config, []byte(demoConfig), 0o644); err != nil {
+		return err
+	}
 	console.Printf("A sample warehouse that Java Paimon wrote is now in %s.\n", ui.Name(warehouse))
+	console.Printf("A configuration is optional. This one keeps only the newest snapshot of one table:\n\n%s", demoConfig)
 	for i, step := range demoSteps {
-		console.Printf("\n== %d. %s\n\n$ dredge %s --warehouse %s %s\n\n", i+1, step.caption, step.command, ui.Name(warehouse), step.flags)
-		args := append([]string{step.command, "--warehouse", warehouse}, strings.Fields(step.flags)...)
+		args := []string{step.command, "--warehouse", warehouse}
+		if step.configured {
+			args = append(args, "--config", config)
+		}
+		args = append(args, strings.Fields(step.flags)...)
+		console.Printf("\n== %d. %s\n\n$ dredge", i+1, step.caption)
+		for _, arg := range args {
+			console.Printf(" %s", ui.Name(arg))
+		}
+		console.Printf("\n\n")
 		if code := run(ctx, console, args); code != exitDone {
 			return fmt.Errorf("step %d of the demo ended with exit code %d", i+1, code)
 		}
@@ -66,6 +87,6 @@ func runDemo(ctx context.Context, console *ui.Console, keep bool) (err error) {
 	if keep {
 		console.Printf("\nThe warehouse stays in %s.\n", ui.Name(warehouse))
 	}
-	console.Printf("\nNow try your own: dredge remove_orphan_files --warehouse URI --database NAME --dry_run\n")
+	console.Printf("\nNow try your own: dredge maintain --warehouse URI --dry_run\n")
 	return nil
 }

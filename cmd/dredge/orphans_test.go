@@ -266,7 +266,10 @@ func TestDemoCleansAndLeavesNothingBehind(t *testing.T) {
 	t.Setenv("TMPDIR", tmp)
 	got := invoke(t.Context(), "demo")
 	left, _ := os.ReadDir(tmp)
-	if got.code != exitDone || !strings.Contains(got.stdout, fmt.Sprintf("Deleted %d orphan files", sampleOrphans)) || len(left) > 0 {
+	if got.code != exitDone || !strings.Contains(got.stdout, fmt.Sprintf("removed %d orphan files", sampleOrphans)) || len(left) > 0 {
 		t.Errorf("got %+v, and it left %v", got, left)
+	}
+	if runs := strings.Split(got.stdout, "$ dredge maintain"); len(runs) != 4 || !strings.Contains(runs[3], "Nothing was changed.") {
+		t.Errorf("the last of three runs of maintain should change nothing:\n%s", got.stdout)
 	}
 }
