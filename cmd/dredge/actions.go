@@ -107,7 +107,7 @@ func (f *actionFlags) perform(ctx context.Context, console *ui.Console, config p
 	defer setSoftMemory()()
 	result, err := perform.Run(ctx, config)
 	if result.Tables != nil {
-		err = errors.Join(err, f.run.print(console, result, func() { printActions(console, result) }))
+		err = errors.Join(err, f.run.print(console, result, func() { printActions(console, result) }, netChange{netOfExpiry(result.Expiry)}))
 	}
 	return cmp.Or(err, partialIf(slices.ContainsFunc(result.Tables, func(t action.Report) bool {
 		return t.Status == sweep.Done || t.Status == sweep.Partial

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
@@ -37,24 +38,59 @@ func verbOf(kind action.Kind, dryRun bool) string {
 }
 
 func printActions(console *ui.Console, r perform.Result) {
+	printIfIncomplete(console, r.Incomplete)
+	if r.DryRun {
+		printActionsTotal(console, r)
+	}
 	printEdits(console, r)
 	if r.Expiry != nil {
 		printFreedFiles(console, *r.Expiry)
 	}
-	switch summary := summarizeEdits(r); {
+	if !r.DryRun {
+		printActionsTotal(console, r)
+	}
+}
+
+// netRemark says why edits change the stored bytes less than one might think.
+func netRemark(r perform.Result) string {
+	has := func(kind action.Kind) bool {
+		return slices.ContainsFunc(r.Tables, func(t action.Report) bool {
+			return slices.ContainsFunc(t.Edits, func(e action.Edit) bool { return e.Kind == kind })
+		})
+	}
+	const besidesEdits = ", not counting small metadata files"
+	switch {
+	case has(action.EditDropPartition):
+		return besidesCommits + "; a dropped partition's files stay until their snapshots expire"
+	case has(action.EditMergeManifests), has(action.EditRemoveEntry):
+		return besidesCommits
+	case has(action.EditDeleteSnapshot):
+		return besidesEdits + "; the files of deleted snapshots stay until remove_orphan_files takes them"
+	case has(action.EditDeleteConsumer), has(action.EditMoveConsumer):
+		return besidesEdits + "; what a consumer held stays until its snapshots expire"
+	}
+	return besidesEdits
+}
+
+func printActionsTotal(console *ui.Console, r perform.Result) {
+	summary := summarizeEdits(r)
+	switch {
 	case summary != "" && r.DryRun:
 		console.Printf("Dry run: %s. Nothing was changed.\n", summary)
 	case summary != "":
 		console.Printf("%s%s.\n", strings.ToUpper(summary[:1]), summary[1:])
+	case r.DryRun:
+		console.Printf("Dry run: nothing would change.\n")
 	case r.Err() == nil:
 		console.Printf("Nothing needed doing.\n")
+	}
+	if net := netOfExpiry(r.Expiry); summary != "" || net != 0 {
+		printNetChange(console, r.DryRun, net, netRemark(r))
 	}
 	if r.WouldRefuse != "" {
 		console.Printf("A real run would be refused: %s\n", ui.Message(r.WouldRefuse))
 	}
-	if r.AuditLog != "" {
-		console.Printf("Audit log: %s\n", ui.Name(r.AuditLog))
-	}
+	printAuditLog(console, r.AuditLog)
 }
 
 // printEdits prints each table's cutoff, edits and remarks.
@@ -75,7 +111,6 @@ func printEdits(console *ui.Console, r perform.Result) {
 			console.Printf("%s: %s\n", name, ui.Message(remark))
 		}
 	}
-	printIfIncomplete(console, r.Incomplete)
 }
 
 func describeEdit(e action.Edit, dryRun bool) string {

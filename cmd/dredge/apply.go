@@ -93,7 +93,7 @@ func newApplyCommand(console *ui.Console) *cobra.Command {
 	boolFlag(flags, &config.DryRun, "dry_run", "check the plan against the tables, and change nothing")
 	boolFlag(flags, &config.CleanExternalPaths, "clean_external_paths", "confirm the planned files in data-file.external-paths")
 	flags.StringArrayVar(&tableConf, "table_conf", nil, "confirm data-file.external-paths that only a writer's job sets, as `key=value`")
-	flags.Float64Var(&config.MaxDeleteFraction, "max_delete_fraction", 0, "replace the plan's limit on the `share` of a table that may go")
+	fractionFlag(flags, &config.MaxDeleteFraction, 0, "max_delete_fraction", "replace the plan's limit on the `share` of a table that may go")
 	f.add(flags)
 	return command
 }
@@ -107,18 +107,20 @@ func applyPlan(ctx context.Context, console *ui.Console, run *runFlags, config a
 	result, err := apply.Run(ctx, config)
 	stop()
 	if result.Tables != nil {
-		err = errors.Join(err, run.print(console, result, func() { printApplied(console, result) }))
+		err = errors.Join(err, run.print(console, result, func() { printApplied(console, result) }, netChange{netOfOrphans(result.Result)}))
 	}
 	return cmp.Or(err, sweepOutcome(result.Tables))
 }
 
 func printApplied(console *ui.Console, r apply.Result) {
-	console.Printf("Plan: %s has %s (%s).\n", ui.Name(r.Plan), ui.Plural(r.PlannedFiles, "file"), ui.Bytes(r.PlannedBytes))
-	if r.UnseenFiles > 0 {
-		console.Printf("Not found among the files that can be cleaned: %s of them.\n", ui.Count(r.UnseenFiles))
-	}
+	plan := r.Plan
 	r.Plan = "" // It is not one that this run saved.
-	printOrphans(console, r.Result)
+	printOrphans(console, r.Result, func() {
+		console.Printf("Plan: %s has %s (%s).\n", ui.Name(plan), ui.Plural(r.PlannedFiles, "file"), ui.Bytes(r.PlannedBytes))
+		if r.UnseenFiles > 0 {
+			console.Printf("Not found among the files that can be cleaned: %s of them.\n", ui.Count(r.UnseenFiles))
+		}
+	})
 }
 
 // announceUndo says on standard error whether the run that is about to delete can be undone.

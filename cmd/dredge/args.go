@@ -7,9 +7,12 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/lakedredge/dredge/internal/quantity"
 )
 
 func normalizeFlag(_ *pflag.FlagSet, name string) pflag.NormalizedName {
@@ -31,10 +34,12 @@ func normalizeArgs(root *cobra.Command, args []string) ([]string, error) {
 		return append([]string{command.Name()}, rest...), err
 	} else if err := refuseLackedAction(args[0]); err != nil {
 		return nil, err
+	} else if args[0] != "" && args[0][0] != '-' {
+		return args, unknownCommand(root, args[0])
 	}
 	// Cobra would find a command among the flags, and run it without joinValues' checks.
 	for _, word := range args {
-		if command := commandNamed(root, word); command != nil && (args[0] == "" || args[0][0] == '-') {
+		if command := commandNamed(root, word); command != nil {
 			return nil, fmt.Errorf("the command comes first: dredge %s FLAGS", command.Name())
 		}
 	}
@@ -169,8 +174,54 @@ func (n *positiveInt) Set(text string) error {
 func (n *positiveInt) String() string { return strconv.Itoa(int(*n)) }
 func (n *positiveInt) Type() string   { return "int" }
 
-// parseSettings reads repeated key=value flags as Paimon does. The error does not
-// repeat the text, which may be a secret.
+// fraction takes 0.5 or 50%.
+type fraction float64
+
+func fractionFlag(flags *pflag.FlagSet, value *float64, initial float64, name, help string) {
+	*value = initial
+	flags.Var((*fraction)(value), name, help)
+}
+
+func (f *fraction) Set(text string) error {
+	value, err := quantity.Fraction(text)
+	*f = fraction(value)
+	return err
+}
+
+func (f *fraction) String() string { return strconv.FormatFloat(float64(*f), 'g', -1, 64) }
+func (f *fraction) Type() string   { return "float64" }
+
+// timeout takes Go's durations as well as those of the other flags, but no bare number.
+type timeout time.Duration
+
+func (t *timeout) Set(text string) error {
+	length, err := time.ParseDuration(text)
+	if err != nil {
+		length, err = durationWithUnit(text)
+	}
+	*t = timeout(length)
+	return err
+}
+
+func (t *timeout) String() string {
+	if *t == 0 {
+		return "0"
+	}
+	return time.Duration(*t).String()
+}
+
+func (t *timeout) Type() string { return "duration" }
+
+// durationWithUnit refuses a bare number other than zero, which would count milliseconds.
+func durationWithUnit(text string) (time.Duration, error) {
+	if n, err := strconv.Atoi(strings.TrimSpace(text)); err == nil && n > 0 {
+		return 0, errors.New("add a unit, as in 7d or 12h")
+	}
+	return quantity.Duration(text)
+}
+
+// parseSettings reads repeated key=value flags as Paimon does, and respells the quantities
+// that it would refuse. The error does not repeat the text, which may be a secret.
 func parseSettings(flag string, pairs []string) (map[string]string, error) {
 	settings := map[string]string{}
 	for i, pair := range pairs {
@@ -178,7 +229,7 @@ func parseSettings(flag string, pairs []string) (map[string]string, error) {
 		if key = strings.TrimSpace(key); !ok || key == "" {
 			return nil, usagef("--%s takes key=value, and its value number %d is not of that form", flag, i+1)
 		}
-		settings[key] = strings.TrimSpace(value)
+		settings[key] = quantity.Option(key, strings.TrimSpace(value))
 	}
 	return settings, nil
 }

@@ -27,7 +27,7 @@ func newCheckCommand(console *ui.Console) *cobra.Command {
 		Use:   "check",
 		Short: "Check that tables are whole, and show where their bytes are",
 		Example: `  dredge check --warehouse /data/warehouse --database shop --table orders
-  dredge check --warehouse /data/warehouse --all_databases
+  dredge check --warehouse /data/warehouse
   dredge check --path /data/warehouse/shop.db/orders --as_of 2h --list_files`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error { return f.check(command.Context(), console) },
@@ -46,6 +46,7 @@ func newCheckCommand(console *ui.Console) *cobra.Command {
 
 func (f *checkFlags) resolve() (healthcheck.Config, error) {
 	config := f.config
+	f.tables.takeAllByDefault()
 	selection, storage, err := f.tables.resolve()
 	if err != nil {
 		return config, err

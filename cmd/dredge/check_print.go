@@ -23,7 +23,8 @@ const (
 
 func printCheck(console *ui.Console, r healthcheck.Result, hasCatalogConf bool) {
 	if len(r.Tables) > 1 {
-		printRanking(console, r.Tables)
+		printTotals(console, r)
+		printRanking(console, r)
 	}
 	for _, t := range r.Tables {
 		if len(r.Tables) == 1 && t.Reason == "" || len(t.Problems)+len(t.Files)+len(t.Notes) > 0 {
@@ -43,23 +44,55 @@ func printCheck(console *ui.Console, r healthcheck.Result, hasCatalogConf bool) 
 	} else {
 		printShares(console, sumShares(r.Tables))
 	}
-	if len(r.Advice) == 0 && r.Status == health.Whole && r.Tables[0].Shares != nil {
+	held := printHolds(console, r.Tables, hasCatalogConf)
+	if len(r.Advice) == 0 && !held && r.Status == health.Whole && r.Tables[0].Shares != nil {
 		console.Printf("\nNothing needs doing.\n")
 	}
-	printAdvice(console, r.Advice, hasCatalogConf)
+	printAdvice(console, r.CombinedAdvice, hasCatalogConf)
 	for _, t := range r.Tables {
 		printWayBack(console, t, hasCatalogConf)
 	}
 }
 
-func printRanking(console *ui.Console, tables []health.Report) {
-	table := ui.Table{Header: []string{"TABLE", "STATUS", "STORED", "LIVE", "ORPHANS", "EXPIRABLE", "CAN FREE", "FILES TO MERGE"}, TextColumns: 2}
-	for _, t := range tables {
-		table.Add(ui.Name(t.FullName()), string(t.Status), ui.Bytes(t.Stored.Bytes), ui.Bytes(t.Live.Bytes),
-			ui.Bytes(t.Gains.Orphans.Bytes), ui.Bytes(t.Gains.Expiry.Bytes), ui.Bytes(t.Gains.Bytes()), ui.Count(t.Gains.MergeableFiles))
+// printTotals is the verdict on several tables.
+func printTotals(console *ui.Console, r healthcheck.Result) {
+	var counts []string
+	for _, status := range []health.Status{health.Damaged, health.Failed, health.Unverified, health.Whole, health.Skipped} {
+		if n := r.Totals.Tables[status]; n > 0 {
+			counts = append(counts, ui.Count(n)+" "+string(status))
+		}
 	}
+	verdict := map[health.Status]string{
+		health.Damaged: "There is damage", health.Failed: "Not every table could be checked", health.Unverified: "No damage was found, but some files were out of reach",
+		health.Whole: "No table is damaged", health.Skipped: "No folder is a table with snapshots",
+	}[r.Status]
+	console.Printf("%s: %s.\n", verdict, strings.Join(counts, ", "))
+	if t := r.Totals; t.Stored.Files > 0 {
+		console.Printf("They store %s, of which %s are live data. Maintenance would free %s, and merge %s.\n",
+			ui.Bytes(t.Stored.Bytes), ui.Bytes(t.Live.Bytes), ui.Bytes(t.Gains.Bytes()), ui.Plural(t.Gains.MergeableFiles, "file"))
+		if t.Held.Bytes > 0 {
+			console.Printf("Consumers, writers, tags or branches hold %s (%s); see below.\n", ui.Bytes(t.Held.Bytes), percent(t.Held.Bytes, t.Stored.Bytes))
+		}
+	}
+	console.Printf("\n")
+}
+
+func percent(part, whole int64) string {
+	return fmt.Sprintf("%.0f%%", 100*float64(part)/float64(max(whole, 1)))
+}
+
+func printRanking(console *ui.Console, r healthcheck.Result) {
+	table := ui.Table{Header: []string{"TABLE", "STATUS", "STORED", "LIVE", "ORPHANS", "EXPIRABLE", "CAN FREE", "FILES TO MERGE"}, TextColumns: 2}
+	row := func(name string, status health.Status, stored, live health.Amount, gains health.Gains) {
+		table.Add(name, string(status), ui.Bytes(stored.Bytes), ui.Bytes(live.Bytes),
+			ui.Bytes(gains.Orphans.Bytes), ui.Bytes(gains.Expiry.Bytes), ui.Bytes(gains.Bytes()), ui.Count(gains.MergeableFiles))
+	}
+	for _, t := range r.Tables {
+		row(ui.Name(t.FullName()), t.Status, t.Stored, t.Live, t.Gains)
+	}
+	row("total", "", r.Totals.Stored, r.Totals.Live, r.Totals.Gains)
 	console.Printf("%s", table.String())
-	for _, t := range tables {
+	for _, t := range r.Tables {
 		if t.Status == health.Skipped {
 			console.Printf("%s: skipped: %s\n", ui.Name(t.FullName()), ui.Message(t.Reason))
 		}
@@ -185,7 +218,7 @@ func printShares(console *ui.Console, shares []health.Share) {
 			label = "other " + label
 		}
 		table.Add("  "+label, strings.Repeat("#", int((share.Bytes*chartWidth+longest-1)/longest)),
-			ui.Bytes(share.Bytes), fmt.Sprintf("%.0f%%", 100*float64(share.Bytes)/float64(max(total.Bytes, 1))), ui.Count(share.Files))
+			ui.Bytes(share.Bytes), percent(share.Bytes, total.Bytes), ui.Count(share.Files))
 	}
 	table.Add("  total", "", ui.Bytes(total.Bytes), "", ui.Count(total.Files))
 	console.Printf("\nWhere the bytes are:\n%s", table.String())
@@ -196,17 +229,20 @@ func printAdvice(console *ui.Console, advice []healthcheck.Advice, hasCatalogCon
 	if len(shown) == 0 {
 		return
 	}
-	how := ""
-	if hasCatalogConf {
-		how = ", with the same --catalog_conf"
-	}
-	console.Printf("\nWorth running%s%s:\n", how, firstOf(len(shown), int64(len(advice))))
+	console.Printf("\nWorth running%s%s:\n", sameCatalogConf(hasCatalogConf), firstOf(len(shown), int64(len(advice))))
 	for _, a := range shown {
 		if a.Bytes > 0 {
 			a.Why += "; frees " + ui.Bytes(a.Bytes)
 		}
 		console.Printf("  # %s\n  %s\n", a.Why, commandLine(a.Args))
 	}
+}
+
+func sameCatalogConf(hasCatalogConf bool) string {
+	if hasCatalogConf {
+		return ", with the same --catalog_conf"
+	}
+	return ""
 }
 
 func commandLine(args []string) string {

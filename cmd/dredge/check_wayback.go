@@ -27,9 +27,7 @@ func printWayBack(console *ui.Console, t health.Report, hasCatalogConf bool) {
 	if len(way.Repairs) > 1 {
 		which = "one of these repairs, of which the first loses least"
 	}
-	if hasCatalogConf {
-		which += ", with the same --catalog_conf"
-	}
+	which += sameCatalogConf(hasCatalogConf)
 	console.Printf("  Otherwise stop the table's writers, and run %s.\n", which)
 	if slices.ContainsFunc(way.Repairs, rollsBack) {
 		console.Printf("  If anything is committed before they stop, check again: rollback_to would undo that too.\n")

@@ -24,7 +24,7 @@ func clusterFlagGroups(options *runners.Options) []*pflag.FlagSet {
 	positiveFlag(shared, &c.Workers, "num_workers", "Dataflow's first number of workers, or Flink's parallelism")
 	shared.StringSliceVar(&c.Experiments, "experiments", nil, "the runner's experiments, as a comma-separated `list`")
 	shared.StringArrayVar(&c.RunnerOptions, "runner_option", nil, "any other pipeline option of Beam's runner, as `name=value`; repeatable")
-	shared.DurationVar(&c.StopTimeout, "stop_timeout", 0, "the `time` that each stage of stopping the job may take (default 2m, and on Dataflow 15m)")
+	shared.Var((*timeout)(&c.StopTimeout), "stop_timeout", "the `time` that each stage of stopping the job may take (default 2m, and on Dataflow 15m)")
 	boolFlag(shared, &c.Async, "async", "print the job's id once it is accepted, and leave it running")
 	shared.StringVar(&options.ID, "attach", "", "submit nothing, but follow the job of this `run` and print its result; needs that run's other flags")
 

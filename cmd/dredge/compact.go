@@ -14,8 +14,8 @@ import (
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
 	"github.com/lakedredge/dredge/internal/field"
 	"github.com/lakedredge/dredge/internal/progress"
+	"github.com/lakedredge/dredge/internal/quantity"
 	"github.com/lakedredge/dredge/model/compaction"
-	"github.com/lakedredge/dredge/model/paimon"
 	"github.com/lakedredge/dredge/pipelines/compact"
 	"github.com/lakedredge/dredge/transforms/performing"
 )
@@ -26,6 +26,7 @@ type compactFlags struct {
 	runtime   modeFlags
 	config    compact.Config
 	tableConf []string
+	branch    string
 	idleTime  string
 	duties    []string
 	// mode is checked, and changes nothing.
@@ -64,10 +65,7 @@ func newCompactDatabaseCommand(console *ui.Console) *cobra.Command {
   dredge compact_database --warehouse /data/warehouse --including_databases 'shop|logs' --excluding_tables '.*\.tmp_.*'`,
 		Args: cobra.NoArgs,
 		RunE: func(command *cobra.Command, _ []string) error {
-			selection := &f.tables.selection
-			if selection.Database == "" && selection.Table == "" && selection.Path == "" {
-				selection.AllDatabases = true
-			}
+			f.tables.takeAllByDefault()
 			return f.compact(command.Context(), console)
 		},
 	}
@@ -82,6 +80,7 @@ func newCompactDatabaseCommand(console *ui.Console) *cobra.Command {
 
 func (f *compactFlags) addShared(flags *pflag.FlagSet) {
 	flags.SortFlags = false
+	flags.StringVar(&f.branch, "branch", "", "the branch's `name` (default main)")
 	f.runtime.add(flags)
 	flags.StringVar(&f.idleTime, "partition_idle_time", "", "take only the partitions not written for this `duration`, such as 1d")
 	flags.StringArrayVar(&f.tableConf, "table_conf", nil, "replace a table option, as `key=value`; compaction.min.file-num=2 also merges 2 to 4 small files")
@@ -113,7 +112,7 @@ func (f *compactFlags) resolve() (compact.Config, error) {
 		config.Duties = append(config.Duties, strings.Split(list, ",")...)
 	}
 	if f.idleTime != "" {
-		if config.PartitionIdleTime, err = paimon.ParseDuration(f.idleTime); err != nil {
+		if config.PartitionIdleTime, err = quantity.Duration(f.idleTime); err != nil {
 			return config, usagef("--partition_idle_time: %w", err)
 		}
 		field.WarnOfDuration("--partition_idle_time", f.idleTime, config.PartitionIdleTime)
@@ -121,7 +120,7 @@ func (f *compactFlags) resolve() (compact.Config, error) {
 	if config.TableOptions, err = parseSettings("table_conf", f.tableConf); err != nil {
 		return config, err
 	}
-	branch, err := f.tables.chooseBranch(config.TableOptions["branch"])
+	branch, err := f.tables.chooseBranch(f.branch, config.TableOptions["branch"])
 	if branch != "" {
 		config.TableOptions["branch"] = branch
 	}
@@ -174,7 +173,7 @@ func (f *compactFlags) compact(ctx context.Context, console *ui.Console) error {
 	result, err := compact.Run(ctx, config)
 	stop()
 	if result.Tables != nil {
-		err = errors.Join(err, f.run.print(console, result, func() { printCompaction(console, result) }))
+		err = errors.Join(err, f.run.print(console, result, func() { printCompaction(console, result) }, netChange{netOfCompaction(result)}))
 	}
 	return cmp.Or(err, partialIf(slices.ContainsFunc(result.Tables, compactedInPart), result.Err()))
 }

@@ -20,37 +20,35 @@ const (
 
 func printCompaction(console *ui.Console, r compact.Result) {
 	printIfIncomplete(console, r.Incomplete)
-	var inputs, outputs compaction.Sizes
-	var upgraded int64
-	for _, t := range r.Tables {
-		if r.DryRun {
-			printPlan(console, t)
-		}
-		for _, task := range t.Tasks {
-			if r.DryRun || task.Status == compaction.Committed {
-				inputs, outputs = inputs.Plus(task.Inputs), outputs.Plus(task.Outputs)
-				upgraded += task.Bucket.UpgradedFiles
+	printSummed(console, r.DryRun, func() { printCompactionTotal(console, r) }, func() {
+		printCompactedTables(console, r)
+		printHistogram(console, r)
+		for _, t := range r.Tables {
+			if len(r.Tables) == 1 || len(t.Tasks)+len(t.Left) > 0 {
+				printBuckets(console, t.Name, t.Buckets)
 			}
 		}
-	}
-	printCompactedTables(console, r)
-	printHistogram(console, r)
-	for _, t := range r.Tables {
-		if len(r.Tables) == 1 || len(t.Tasks)+len(t.Left) > 0 {
-			printBuckets(console, t.Name, t.Buckets)
+		printCompactionRemarks(console, r.Tables)
+		for _, t := range r.Tables {
+			if r.DryRun {
+				printPlan(console, t)
+			}
 		}
-	}
-	printCompactionRemarks(console, r.Tables)
+	})
+}
+
+func printCompactionTotal(console *ui.Console, r compact.Result) {
+	inputs, outputs, upgraded := mergedFiles(r)
 	switch {
 	case r.DryRun:
-		console.Printf("\nDry run: %s would merge %s (%s). Nothing was changed.\n",
+		console.Printf("Dry run: %s would merge %s (%s). Nothing was changed.\n",
 			ui.Plural(int64(r.PlannedTasks), "task"), ui.Plural(inputs.Files, "file"), ui.Bytes(inputs.Bytes))
 	case inputs.Files == 0 && r.Commits > 0:
-		console.Printf("\nMade %s.\n", ui.Plural(int64(r.Commits), "commit"))
+		console.Printf("Made %s.\n", ui.Plural(int64(r.Commits), "commit"))
 	case r.CommittedTasks == 0:
-		console.Printf("\nNothing was merged.\n")
+		console.Printf("Nothing was merged.\n")
 	default:
-		console.Printf("\nMerged %s (%s) into %s (%s) in %s. The old files stay until their snapshots expire.\n",
+		console.Printf("Merged %s (%s) into %s (%s) in %s. The old files stay until their snapshots expire.\n",
 			ui.Plural(inputs.Files, "file"), ui.Bytes(inputs.Bytes), ui.Count(outputs.Files), ui.Bytes(outputs.Bytes), ui.Plural(int64(r.Commits), "commit"))
 	}
 	if upgraded > 0 {
@@ -62,6 +60,13 @@ func printCompaction(console *ui.Console, r compact.Result) {
 	if r.Expiry != nil {
 		printExpiryAfterCompaction(console, *r.Expiry)
 	}
+	remark := ""
+	if r.DryRun && r.PlannedTasks > 0 {
+		remark = ", if merging leaves the data as large as it is"
+	} else if r.Commits > 0 {
+		remark = besidesCommits
+	}
+	printNetChange(console, r.DryRun, netOfCompaction(r), remark)
 	if r.WouldRefuse != "" {
 		console.Printf("A real run would be refused: %s\n", ui.Message(r.WouldRefuse))
 	}
@@ -69,10 +74,13 @@ func printCompaction(console *ui.Console, r compact.Result) {
 }
 
 func printDuties(console *ui.Console, r perform.Result) {
+	printIfIncomplete(console, r.Incomplete)
 	printEdits(console, r)
 	switch summary := summarizeEdits(r); {
 	case summary != "":
 		console.Printf("Duties: %s.\n", summary)
+	case r.Err() == nil && r.DryRun:
+		console.Printf("Duties: no tag or partition would change.\n")
 	case r.Err() == nil:
 		console.Printf("Duties: no tag or partition was changed.\n")
 	}
@@ -105,7 +113,7 @@ func printPlan(console *ui.Console, t compaction.TableReport) {
 	for _, task := range shown {
 		plan.Add("  "+taskLabel(task), ui.Count(task.Inputs.Files), ui.Bytes(task.Inputs.Bytes))
 	}
-	console.Printf("Tasks for %s%s:\n%s\n", ui.Name(t.Name), firstOf(len(shown), int64(len(t.Tasks))), plan.String())
+	console.Printf("\nTasks for %s%s:\n%s", ui.Name(t.Name), firstOf(len(shown), int64(len(t.Tasks))), plan.String())
 }
 
 func printCompactedTables(console *ui.Console, r compact.Result) {
@@ -114,7 +122,7 @@ func printCompactedTables(console *ui.Console, r compact.Result) {
 		table.Header = []string{"TABLE", "STATUS", "TASKS", "FILES", "SIZE"}
 	}
 	row := func(name string, status compaction.Status, tasks int, before, after compaction.Sizes) {
-		cells := []string{ui.Name(name), string(status), ui.Count(int64(tasks)),
+		cells := []string{ui.Name(name), statusWord(status, r.DryRun), ui.Count(int64(tasks)),
 			ui.Count(before.Files), ui.Bytes(before.Bytes), ui.Count(after.Files), ui.Bytes(after.Bytes)}
 		if status != compaction.Done && before.Files == 0 {
 			cells = append(cells[:2], slices.Repeat([]string{"-"}, len(cells)-2)...)

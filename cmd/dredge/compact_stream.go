@@ -60,7 +60,11 @@ func (f *compactFlags) stream(ctx context.Context, console *ui.Console, config c
 	if err != nil && !result.Counted {
 		return err
 	}
-	return errors.Join(err, f.run.print(console, result, func() { printStream(console, result) }))
+	var more []any
+	if result.Counted {
+		more = append(more, netChange{result.OutputBytes - result.DeletedBytes})
+	}
+	return errors.Join(err, f.run.print(console, result, func() { printStream(console, result) }, more...))
 }
 
 func printStream(console *ui.Console, r compact.StreamResult) {
@@ -68,6 +72,7 @@ func printStream(console *ui.Console, r compact.StreamResult) {
 		console.Printf("Stopped. Merged %s (%s) into %s (%s) in %s, and expired %s.\n",
 			ui.Plural(r.InputFiles, "file"), ui.Bytes(r.InputBytes), ui.Count(r.OutputFiles), ui.Bytes(r.OutputBytes),
 			ui.Plural(r.Commits, "commit"), ui.Plural(r.ExpiredSnapshots, "snapshot"))
+		printNetChange(console, false, r.OutputBytes-r.DeletedBytes, besidesCommits)
 	} else {
 		console.Printf("Stopped.\n")
 	}

@@ -4,15 +4,11 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
-	"github.com/lakedredge/dredge/internal/duties"
 	"github.com/lakedredge/dredge/internal/tagging"
 	"github.com/lakedredge/dredge/model/retention"
 	"github.com/lakedredge/dredge/model/sweep"
@@ -122,153 +118,10 @@ func (f *expireFlags) expire(ctx context.Context, console *ui.Console) error {
 	result, err := expire.Run(ctx, config)
 	stop()
 	if result.Tables != nil {
-		err = errors.Join(err, f.run.print(console, result, func() {
-			if !config.Runner.Cluster.Attach { // an age has moved on since the job ran
-				printCutoffs(console, result.Tables)
-			}
-			printExpiry(console, result)
-		}))
+		// After --attach, an age has moved on since the job ran.
+		text := func() { printExpiry(console, result, !config.Runner.Cluster.Attach) }
+		err = errors.Join(err, f.run.print(console, result, text, netChange{netOfExpiry(&result)}))
 	}
 	someDone := slices.ContainsFunc(result.Tables, func(t expire.Table) bool { return t.Status == sweep.Done || t.DeletedFiles > 0 })
 	return cmp.Or(err, partialIf(someDone, result.Err()))
-}
-
-// limitsOf returns those that a table's hold is about.
-func limitsOf(t expire.Table) retention.Limits {
-	switch {
-	case !t.Policy.Keep.Snapshots:
-		return t.Policy.Snapshots
-	case t.Policy.Changelogs != nil && !t.Policy.DeleteAllChangelogs:
-		return *t.Policy.Changelogs
-	}
-	return retention.Limits{}
-}
-
-func keepsSnapshots(tables []expire.Table) bool {
-	return slices.ContainsFunc(tables, func(t expire.Table) bool { return t.Policy.Keep.Snapshots })
-}
-
-// printCutoffs prints one line for each cutoff that the tables have.
-func printCutoffs(console *ui.Console, tables []expire.Table) {
-	names, what := map[time.Time][]string{}, "Snapshots superseded"
-	if keepsSnapshots(tables) {
-		what = "Changelogs committed"
-	}
-	for _, t := range tables {
-		if cutoff := limitsOf(t).OlderThan; !cutoff.IsZero() {
-			names[cutoff] = append(names[cutoff], t.Name)
-		}
-	}
-	for _, cutoff := range slices.SortedFunc(maps.Keys(names), time.Time.Compare) {
-		whose, age := "", ui.Age(time.Since(cutoff))+" ago"
-		if len(names) > 1 {
-			whose = " for " + joinNames(names[cutoff]...)
-		}
-		if cutoff.After(time.Now()) {
-			age = "in the future"
-		}
-		console.Printf("Cutoff%s: %s (%s). %s before it expire by age.\n", whose, ui.Instant(cutoff), age, what)
-	}
-	if len(names) > 0 {
-		console.Printf("\n")
-	}
-}
-
-func printExpiry(console *ui.Console, r expire.Result) {
-	if r.DryRun && len(r.Files) > 0 {
-		printPlannedFiles(console, r.Files, r.PlannedFiles, r.AuditLog)
-		console.Printf("\n")
-	}
-	table := ui.Table{Header: []string{"TABLE", "STATUS", "THE REST ARE KEPT", "SNAPSHOTS", "FILES", "SIZE", "DELETED", "FAILED"}, TextColumns: 3}
-	expired := func(c expire.Counts) int64 { return c.ExpiredSnapshots }
-	if keepsSnapshots(r.Tables) {
-		table.Header[3], expired = "CHANGELOGS", func(c expire.Counts) int64 { return c.ExpiredChangelogs }
-	}
-	row := func(name string, status sweep.Status, hold string, c expire.Counts) {
-		table.Add(ui.Name(name), string(status), hold, ui.Count(expired(c)),
-			ui.Count(c.PlannedFiles), ui.Bytes(c.PlannedBytes), ui.Count(c.DeletedFiles), ui.Count(c.FailedFiles))
-	}
-	for _, t := range r.Tables {
-		row(t.Name, t.Status, describeHold(t), t.Counts)
-	}
-	if len(r.Tables) > 1 {
-		row("total", "", "", r.Counts)
-	}
-	console.Printf("%s\n", table.String())
-	printExpiryOutcome(console, r)
-	printAuditLog(console, r.AuditLog)
-	if r.Trash != "" && r.DeletedFiles > 0 {
-		console.Printf("The files are in the trash: %s\nTo bring them back, run: dredge undo %s\n", ui.Name(r.Trash), ui.Name(r.AuditLog))
-	}
-}
-
-func describeHold(t expire.Table) string {
-	switch t.HeldBy {
-	case retention.HeldByMinimum:
-		return fmt.Sprintf("as the newest %d", limitsOf(t).Min)
-	case retention.HeldAsNewest:
-		return "as the newest changelog"
-	case retention.HeldByAge:
-		if limitsOf(t).OlderThan.IsZero() {
-			return "as no age is given"
-		}
-		return "as in use since " + ui.Instant(limitsOf(t).OlderThan)
-	case retention.HeldByConsumer:
-		return "for consumer " + ui.Name(t.HoldingConsumer)
-	case retention.HeldByWriter:
-		return "for writer " + ui.Name(t.HoldingWriter.User)
-	case retention.HeldByTag:
-		return fmt.Sprintf("for the due tag %s (up to %s)", ui.Name(t.HoldingTag.Name), ui.Bytes(t.HeldBytes))
-	case retention.HeldByLimit:
-		return fmt.Sprintf("for now, by --max_deletes %d", t.Policy.MaxDeletes)
-	}
-	return "-"
-}
-
-// printExpiryAfterCompaction is silent if nothing was due.
-func printExpiryAfterCompaction(console *ui.Console, r expire.Result) {
-	if r.PlannedFiles+r.ExpiredSnapshots == 0 && r.Err() == nil && !slices.ContainsFunc(r.Tables, func(t expire.Table) bool {
-		return t.HeldBy == retention.HeldByWriter || t.HeldBy == retention.HeldByTag
-	}) {
-		return
-	}
-	if slices.ContainsFunc(r.Tables, func(t expire.Table) bool { return t.Policy.Keep == duties.KeepAll }) {
-		printFreedFiles(console, r)
-		return
-	}
-	printExpiryOutcome(console, r)
-	if !keepsSnapshots(r.Tables) && slices.ContainsFunc(r.Tables, func(t expire.Table) bool { return t.HeldBy == retention.HeldByLimit }) {
-		console.Printf("More snapshots are due than snapshot.expire.limit allows at once; expire_snapshots --max_deletes takes them.\n")
-	}
-}
-
-func printExpiryRemarks(console *ui.Console, r expire.Result) {
-	for _, t := range r.Tables {
-		for _, remark := range remarksOn(sweep.Report{Status: t.Status, Reason: t.Reason, Notes: t.Notes, Counts: sweep.Counts{SparedFiles: t.SparedFiles}}) {
-			console.Printf("%s: %s\n", ui.Name(t.Name), ui.Message(remark))
-		}
-	}
-	for _, failure := range r.Failures {
-		console.Printf("Could not delete: %s\n", ui.Message(failure))
-	}
-	printIfIncomplete(console, r.Incomplete)
-}
-
-// printExpiryOutcome prints each table's remarks, then one sentence for the run.
-func printExpiryOutcome(console *ui.Console, r expire.Result) {
-	printExpiryRemarks(console, r)
-	what := ui.Plural(r.ExpiredSnapshots, "snapshot")
-	if keepsSnapshots(r.Tables) {
-		what = ui.Plural(r.ExpiredChangelogs, "changelog")
-	} else if r.ExpiredChangelogs > 0 {
-		what += ", " + ui.Plural(r.ExpiredChangelogs, "changelog")
-	}
-	if r.ExpiredConsumers > 0 {
-		what += ", " + ui.Plural(r.ExpiredConsumers, "idle consumer")
-	}
-	if r.DryRun {
-		console.Printf("Dry run: %s would expire, with %s (%s). Nothing was deleted.\n", what, ui.Plural(r.PlannedFiles, "file"), ui.Bytes(r.PlannedBytes))
-	} else {
-		console.Printf("Expired %s, and deleted %s (%s).\n", what, ui.Plural(r.DeletedFiles, "file"), ui.Bytes(r.DeletedBytes))
-	}
 }

@@ -38,6 +38,7 @@ func newExplainCommand(console *ui.Console) *cobra.Command {
 	flags.SortFlags = false
 	f.tables.addOne(flags)
 	flags.StringVar(&f.olderThan, "older_than", "", "the `time` that remove_orphan_files would be given (default 1d)")
+	refuseFlag(flags, "branch", sharedByBranches)
 	f.run.addLocal(flags)
 	return command
 }

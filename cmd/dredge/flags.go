@@ -12,10 +12,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
+	"github.com/lakedredge/dredge/internal/quantity"
 	"github.com/lakedredge/dredge/io/catalog"
 	"github.com/lakedredge/dredge/io/commit"
 	"github.com/lakedredge/dredge/io/store"
-	"github.com/lakedredge/dredge/model/sweep"
 	"github.com/lakedredge/dredge/runners"
 )
 
@@ -38,7 +38,7 @@ func (f *tableFlags) addCatalog(flags *pflag.FlagSet) {
 func (f *tableFlags) add(flags *pflag.FlagSet) {
 	f.addCatalog(flags)
 	flags.StringVar(&f.selection.Database, "database", "", "the database's `name`")
-	flags.StringVar(&f.selection.Table, "table", "", "one table's `name`; by default, or with *, all of the database")
+	flags.StringVar(&f.selection.Table, "table", "", "one table's `name`, or database.name in place of --database; by default, or with *, all of the database")
 	boolFlag(flags, &f.selection.AllDatabases, "all_databases", "take every database")
 	flags.StringVar(&f.selection.Path, "path", "", "the `URI` of one table that is kept outside a warehouse")
 }
@@ -46,7 +46,7 @@ func (f *tableFlags) add(flags *pflag.FlagSet) {
 // addOne adds the flags of a command that reads one table.
 func (f *tableFlags) addOne(flags *pflag.FlagSet) {
 	borrowFlags(flags, f.add, "warehouse", "catalog_conf", "database", "table", "path")
-	flags.Lookup("table").Usage = "the table's `name`"
+	flags.Lookup("table").Usage = "the table's `name`, or database.name in place of --database"
 }
 
 // borrowFlags adds the named flags, out of all those that add defines.
@@ -55,6 +55,13 @@ func borrowFlags(flags *pflag.FlagSet, add func(*pflag.FlagSet), names ...string
 	add(all)
 	for _, name := range names {
 		flags.AddFlag(all.Lookup(name))
+	}
+}
+
+// takeAllByDefault is for a command that needs no --all_databases to take the whole warehouse.
+func (f *tableFlags) takeAllByDefault() {
+	if f.selection.Database == "" && f.selection.Table == "" && f.selection.Path == "" {
+		f.selection.AllDatabases = true
 	}
 }
 
@@ -72,6 +79,7 @@ func (f *tableFlags) resolve() (catalog.Selection, store.Config, error) {
 	if name, branch, ok := strings.Cut(selection.Table, "$branch_"); ok && name != "" && branch != "" {
 		selection.Table, f.branch = name, branch
 	}
+	selection.Database, selection.Table = splitTable(selection.Database, selection.Table)
 	selection.Warehouse = cmp.Or(settings["warehouse"], selection.Warehouse)
 	if f.selection.Warehouse != "" && f.selection.Warehouse != selection.Warehouse {
 		slog.Warn("--catalog_conf warehouse replaces --warehouse, as in Paimon")
@@ -87,6 +95,15 @@ func (f *tableFlags) resolve() (catalog.Selection, store.Config, error) {
 		}
 	}
 	return selection, config, usage(selection.Validate())
+}
+
+// splitTable reads --table db.t. With --database a dot is part of the table's own name.
+// "db." stays as it is, since an unset shell variable must not choose the whole database.
+func splitTable(database, table string) (string, string) {
+	if before, after, _ := strings.Cut(table, "."); database == "" && before != "" && after != "" {
+		return before, after
+	}
+	return database, table
 }
 
 // chooseBranch returns the branch that the table's name or any of the others gives. They must agree.
@@ -198,14 +215,14 @@ func (f *runFlags) resolve(storage store.Config) (runners.Options, error) {
 }
 
 // print keeps a result for the JSON output, which gets its status when the command
-// has ended, or calls text. A job that is left
-// running has none yet.
-func (f *runFlags) print(console *ui.Console, result any, text func()) error {
+// has ended, or calls text. The fields of any more structs go in that output too. A job
+// that is left running has no result yet.
+func (f *runFlags) print(console *ui.Console, result any, text func(), more ...any) error {
 	if f.options.Detaches() {
 		return nil
 	}
 	if f.output == "json" {
-		return console.SetResult(result)
+		return console.SetResult(append(more, result)...)
 	}
 	text()
 	return nil
@@ -216,7 +233,7 @@ func readTime(flag, text string) (time.Time, error) {
 	if text == "" {
 		return time.Time{}, nil
 	}
-	instant, err := sweep.ParseCutoff(text, time.Now().Truncate(time.Millisecond))
+	instant, err := quantity.Cutoff(text, time.Now().Truncate(time.Millisecond))
 	if err != nil {
 		return instant, usagef("--%s: %w", flag, err)
 	}

@@ -10,9 +10,9 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
+	"github.com/lakedredge/dredge/internal/quantity"
 	"github.com/lakedredge/dredge/io/fluss"
 	"github.com/lakedredge/dredge/io/store"
-	"github.com/lakedredge/dredge/model/sweep"
 	"github.com/lakedredge/dredge/pipelines/flussorphans"
 	"github.com/lakedredge/dredge/pipelines/orphans"
 )
@@ -66,7 +66,8 @@ func (f *orphansFlags) resolveFluss() (flussorphans.Config, error) {
 	config := flussorphans.Config{Bootstrap: f.fluss.bootstrap, Tables: f.fluss.selection, DryRun: f.config.DryRun, MaxFiles: orphans.ShowLimit}
 	config.Plan, config.Trash = f.config.Plan, f.config.Trash
 	tables, given := &config.Tables, f.tables.selection
-	tables.Database, tables.AllDatabases, tables.Table, tables.ExcludingTables = given.Database, given.AllDatabases, given.Table, given.ExcludingTables
+	tables.Database, tables.Table = splitTable(given.Database, given.Table)
+	tables.AllDatabases, tables.ExcludingTables = given.AllDatabases, given.ExcludingTables
 	settings, err := parseSettings("conf", f.fluss.conf)
 	if err != nil {
 		return config, err
@@ -98,8 +99,8 @@ func (f *orphansFlags) resolveFluss() (flussorphans.Config, error) {
 // dependsOnZone reports whether a cutoff is a local time, which Fluss's action refuses.
 func dependsOnZone(cutoff string) bool {
 	now := time.Now()
-	here, _ := sweep.ParseCutoff(cutoff, now.UTC())
-	there, _ := sweep.ParseCutoff(cutoff, now.In(time.FixedZone("", 3600)))
+	here, _ := quantity.Cutoff(cutoff, now.UTC())
+	there, _ := quantity.Cutoff(cutoff, now.In(time.FixedZone("", 3600)))
 	return !here.Equal(there)
 }
 
@@ -113,7 +114,7 @@ func (f *orphansFlags) cleanFluss(ctx context.Context, console *ui.Console) erro
 	result, err := flussorphans.Run(ctx, config)
 	stop()
 	if result.Tables != nil {
-		err = errors.Join(err, f.run.print(console, result, func() { printFlussOrphans(console, result) }))
+		err = errors.Join(err, f.run.print(console, result, func() { printFlussOrphans(console, result) }, netChange{netOfOrphans(result)}))
 	}
 	return cmp.Or(err, sweepOutcome(result.Tables))
 }
@@ -121,17 +122,16 @@ func (f *orphansFlags) cleanFluss(ctx context.Context, console *ui.Console) erro
 // printFlussOrphans names no files, since the audit lines have them all.
 func printFlussOrphans(console *ui.Console, r flussorphans.Result) {
 	printIfIncomplete(console, r.Incomplete)
-	console.Printf("Cutoff: %s (%s ago). Only older files are taken.\n", ui.Instant(r.OlderThan), ui.Age(time.Since(r.OlderThan)))
 	rows := slices.Clone(r.Tables)
 	for i := range rows {
 		// The reason is also the first note, and what is protected is said below.
 		rows[i].Reason, rows[i].KeptProtected = "", 0
 	}
-	printSweepReports(console, rows, r.Counts)
-	if r.KeptProtected > 0 {
-		console.Printf("\nKept %s: manifests need --allow-delete-manifest, shared SST files need --allow-clean-shared-sst, and links always stay.\n",
-			ui.Plural(r.KeptProtected, "unreferenced file"))
-	}
-	printSweepTotal(console, r.Counts, r.DryRun, r.AuditLog)
-	printNextStep(console, r)
+	printSummed(console, r.DryRun, func() { printSweepTotal(console, r) }, func() {
+		printSweepReports(console, r, rows)
+		if r.KeptProtected > 0 {
+			console.Printf("\nKept %s: manifests need --allow-delete-manifest, shared SST files need --allow-clean-shared-sst, and links always stay.\n",
+				ui.Plural(r.KeptProtected, "unreferenced file"))
+		}
+	})
 }

@@ -19,6 +19,8 @@ import (
 	"github.com/lakedredge/dredge/pipelines/orphans"
 )
 
+const sharedByBranches = "branches share their files, so all of them are looked at"
+
 type orphansFlags struct {
 	tables    tableFlags
 	run       runFlags
@@ -58,8 +60,9 @@ func newOrphansCommand(console *ui.Console) *cobra.Command {
 	boolFlag(flags, &f.config.AllowRecentCutoff, "allow_recent_cutoff", "accept a cutoff less than an hour ago")
 	boolFlag(flags, &f.config.DeleteUnrecognized, "delete_unrecognized", "also take names that Paimon does not write, as Paimon's own cleaner does")
 	boolFlag(flags, &f.config.CleanExternalPaths, "clean_external_paths", "also clean data-file.external-paths, which no other table may use")
-	flags.Float64Var(&f.config.MaxDeleteFraction, "max_delete_fraction", sweep.DefaultMaxDeleteFraction, "stop a plan of over 1,000 files that takes more than this `share` of a table")
+	fractionFlag(flags, &f.config.MaxDeleteFraction, sweep.DefaultMaxDeleteFraction, "max_delete_fraction", "stop a plan of over 1,000 files that takes more than this `share` of a table")
 	flags.StringArrayVar(&f.tableConf, "table_conf", nil, "a table option that writers set per job, as `key=value`; repeatable")
+	refuseFlag(flags, "branch", sharedByBranches)
 	f.fluss.add(flags)
 	f.run.add(flags)
 	return command
@@ -94,7 +97,7 @@ func checkFraction(fraction float64) error {
 	if fraction > 0 && fraction <= 1 {
 		return nil
 	}
-	return usagef("--max_delete_fraction must be above 0 and at most 1, not %v", fraction)
+	return usagef("--max_delete_fraction must be above 0 and at most 1, or 100%%, not %v", fraction)
 }
 
 func parseLayoutOptions(tableConf []string) (map[string]string, error) {
@@ -118,7 +121,7 @@ func (f *orphansFlags) clean(ctx context.Context, console *ui.Console) error {
 	result, err := orphans.Run(ctx, config)
 	stop()
 	if result.Tables != nil {
-		err = errors.Join(err, f.run.print(console, result, func() { printOrphans(console, result) }))
+		err = errors.Join(err, f.run.print(console, result, func() { printOrphans(console, result, nil) }, netChange{netOfOrphans(result)}))
 	}
 	return cmp.Or(err, sweepOutcome(result.Tables))
 }

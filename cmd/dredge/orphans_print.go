@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
@@ -9,15 +10,44 @@ import (
 	"github.com/lakedredge/dredge/pipelines/orphans"
 )
 
-func printOrphans(console *ui.Console, r orphans.Result) {
-	printIfIncomplete(console, r.Incomplete)
-	console.Printf("Cutoff: %s (%s ago). Only older files are taken.\n", ui.Instant(r.OlderThan), ui.Age(time.Since(r.OlderThan)))
-	if r.Plan != "" {
-		printFirstFiles(console, r.Files, r.OrphanFiles)
-	} else if r.DryRun {
-		printPlannedFiles(console, r.Files, r.OrphanFiles, r.AuditLog)
+// printSummed puts a dry run's summary before its details, since that is its answer,
+// and a real run's after them.
+func printSummed(console *ui.Console, dryRun bool, summary, details func()) {
+	first, second := details, summary
+	if dryRun {
+		first, second = summary, details
 	}
-	printSweepReports(console, r.Tables, r.Counts)
+	first()
+	console.Printf("\n")
+	second()
+}
+
+// statusWord keeps a dry run from calling a table done.
+func statusWord[S ~string](status S, dryRun bool) string {
+	if dryRun && string(status) == string(sweep.Done) {
+		return "planned"
+	}
+	return string(status)
+}
+
+// printOrphans calls intro, if there is one, at the start of the details.
+func printOrphans(console *ui.Console, r orphans.Result, intro func()) {
+	printIfIncomplete(console, r.Incomplete)
+	printSummed(console, r.DryRun, func() { printSweepTotal(console, r) }, func() {
+		if intro != nil {
+			intro()
+		}
+		printSweepReports(console, r, r.Tables)
+		printOrphansLeft(console, r)
+		if r.Plan != "" {
+			printFirstFiles(console, r.Files, r.OrphanFiles)
+		} else if r.DryRun {
+			printPlannedFiles(console, r.Files, r.OrphanFiles, r.AuditLog)
+		}
+	})
+}
+
+func printOrphansLeft(console *ui.Console, r orphans.Result) {
 	if len(r.Failures) > 0 {
 		console.Printf("\nCould not delete%s:\n", firstOf(len(r.Failures), r.FailedFiles))
 		for _, failure := range r.Failures {
@@ -30,8 +60,6 @@ func printOrphans(console *ui.Console, r orphans.Result) {
 			console.Printf("  %s\n", ui.Name(file.Path))
 		}
 	}
-	printSweepTotal(console, r.Counts, r.DryRun, r.AuditLog)
-	printNextStep(console, r)
 }
 
 func firstOf(shown int, total int64) string {
@@ -63,11 +91,12 @@ func printPlannedFiles(console *ui.Console, files []sweep.File, total int64, aud
 	}
 }
 
-// printSweepReports prints a row for each scope, then its reasons and notes.
-func printSweepReports(console *ui.Console, reports []sweep.Report, total sweep.Counts) {
+// printSweepReports prints the cutoff and a row for each scope, then its reasons and notes.
+func printSweepReports(console *ui.Console, result orphans.Result, reports []sweep.Report) {
+	console.Printf("Cutoff: %s (%s ago). Only older files are taken.\n", ui.Instant(result.OlderThan), ui.Age(time.Since(result.OlderThan)))
 	table := ui.Table{Header: []string{"TABLE", "STATUS", "SCANNED", "ORPHANS", "SIZE", "DELETED", "FAILED", "KEPT YOUNG", "UNRECOGNISED"}, TextColumns: 2}
 	row := func(name string, status sweep.Status, c sweep.Counts) {
-		table.Add(ui.Name(name), string(status), ui.Count(c.ScannedFiles), ui.Count(c.OrphanFiles), ui.Bytes(c.OrphanBytes),
+		table.Add(ui.Name(name), statusWord(status, result.DryRun), ui.Count(c.ScannedFiles), ui.Count(c.OrphanFiles), ui.Bytes(c.OrphanBytes),
 			ui.Count(c.DeletedFiles), ui.Count(c.FailedFiles), ui.Count(c.KeptYoung), ui.Count(c.KeptUnrecognized))
 	}
 	var remarks []string
@@ -78,7 +107,7 @@ func printSweepReports(console *ui.Console, reports []sweep.Report, total sweep.
 		}
 	}
 	if len(reports) > 1 {
-		row("total", "", total)
+		row("total", "", result.Counts)
 	}
 	console.Printf("\n%s", table.String())
 	for i, remark := range remarks {
@@ -117,19 +146,26 @@ func printIfIncomplete(console *ui.Console, incomplete bool) {
 	}
 }
 
-func printSweepTotal(console *ui.Console, c sweep.Counts, dryRun bool, auditLog string) {
+func printSweepTotal(console *ui.Console, r orphans.Result) {
 	folders := func(n int64) string {
 		if n == 0 {
 			return ""
 		}
 		return " and " + ui.Plural(n, "empty folder")
 	}
-	if dryRun {
-		console.Printf("\nDry run: found %s (%s)%s. Nothing was deleted.\n", ui.Plural(c.OrphanFiles, "orphan file"), ui.Bytes(c.OrphanBytes), folders(c.EmptyDirs))
+	if r.DryRun {
+		console.Printf("Dry run: found %s (%s)%s. Nothing was deleted.\n", ui.Plural(r.OrphanFiles, "orphan file"), ui.Bytes(r.OrphanBytes), folders(r.EmptyDirs))
 	} else {
-		console.Printf("\nDeleted %s (%s)%s.\n", ui.Plural(c.DeletedFiles, "orphan file"), ui.Bytes(c.DeletedBytes), folders(c.DeletedDirs))
+		console.Printf("Deleted %s (%s)%s.\n", ui.Plural(r.DeletedFiles, "orphan file"), ui.Bytes(r.DeletedBytes), folders(r.DeletedDirs))
 	}
-	printAuditLog(console, auditLog)
+	net := netOfOrphans(r)
+	remark := trashRemark(r.Trash, net)
+	if slices.ContainsFunc(r.Tables, func(t sweep.Report) bool { return t.WouldStop }) {
+		remark += ", without the tables where a real run would stop"
+	}
+	printNetChange(console, r.DryRun, net, remark)
+	printAuditLog(console, r.AuditLog)
+	printNextStep(console, r)
 }
 
 func printAuditLog(console *ui.Console, auditLog string) {

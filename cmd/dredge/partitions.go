@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/pflag"
 
+	"github.com/lakedredge/dredge/internal/quantity"
 	"github.com/lakedredge/dredge/model/action"
 	"github.com/lakedredge/dredge/transforms/performing"
 )
@@ -19,7 +20,10 @@ func init() {
 			flags.StringVar(&a.TimestampPattern, "timestamp_pattern", "", "the `text` to read that time from, such as '$dt $hour' (default: partition.timestamp-pattern, or the first key)")
 			flags.StringVar(&a.ExpireStrategy, "expire_strategy", "", "the `strategy`: values-time or update-time (default: partition.expiration-strategy)")
 			positiveFlag(flags, &a.MaxExpires, "max_expires", "the most partitions to drop from a table (default: partition.expiration-max-num, or 100)")
-			return func(*performing.Params) (action.Action, error) { return a, nil }
+			return func(*performing.Params) (action.Action, error) {
+				a.ExpirationTime = quantity.DurationText(a.ExpirationTime)
+				return a, nil
+			}
 		},
 	}, actionCommand{
 		name: "drop_partition", group: partitionGroup, oneTable: true, commits: true, readsOptions: true,

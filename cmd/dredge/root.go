@@ -43,6 +43,7 @@ func newRootCommand(console *ui.Console) *cobra.Command {
 	root.SetOut(console.Out)
 	root.SetErr(console.Err)
 	root.SetGlobalNormalizationFunc(normalizeFlag)
+	root.SetFlagErrorFunc(explainFlagError)
 	root.AddGroup(groups...)
 	for group, commands := range map[string][]*cobra.Command{
 		maintainGroup: {newMaintainCommand(console)},

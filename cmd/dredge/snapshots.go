@@ -1,7 +1,9 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -63,15 +65,20 @@ func (f *snapshotsFlags) list(ctx context.Context, console *ui.Console) error {
 	if err != nil {
 		return err
 	}
-	branch, err := history.OpenBranch(ctx, table.Open(st, tables[0].Path), f.branch)
-	if err != nil {
+	root := table.Open(st, tables[0].Path)
+	branch, err := history.OpenBranch(ctx, root, f.branch)
+	if errors.Is(err, table.ErrNoSchema) {
+		branch = root // It has lost its schema, but was found by its snapshots.
+	} else if err != nil {
 		return err
 	}
 	listing, err := history.List(ctx, branch, env.Workers())
-	if err != nil {
+	if err != nil && len(listing.Unreadable) == 0 {
 		return err
+	} else if err != nil {
+		err = partialIf(len(listing.Snapshots) > 0, fmt.Errorf("%s could not be read; dredge check says what to do", ui.Plural(int64(len(listing.Unreadable)), "file")))
 	}
-	return f.run.print(console, listing, func() { printSnapshots(console, listing, f.wide) })
+	return cmp.Or(f.run.print(console, listing, func() { printSnapshots(console, listing, f.wide) }), err)
 }
 
 func printSnapshots(console *ui.Console, l history.Listing, wide bool) {
@@ -93,10 +100,13 @@ func printSnapshots(console *ui.Console, l history.Listing, wide bool) {
 			joinNames(s.BaseManifestList), joinNames(s.DeltaManifestList), joinNames(s.ChangelogManifestList),
 		}[:len(table.Header)]...)
 	}
-	if len(l.Snapshots) == 0 {
-		console.Printf("Nothing has been committed to branch %s.\n", ui.Name(l.Branch))
-	} else {
+	if len(l.Snapshots) > 0 {
 		console.Printf("%s", table.String())
+	} else if len(l.Unreadable) == 0 {
+		console.Printf("Nothing has been committed to branch %s.\n", ui.Name(l.Branch))
+	}
+	for _, file := range l.Unreadable {
+		console.Printf("Not listed: %s %s: %s\n", file.Kind, ui.Name(file.Name), ui.Message(file.Error))
 	}
 	for _, c := range l.Consumers {
 		if !slices.ContainsFunc(l.Snapshots, func(s history.Row) bool { return slices.Contains(s.Consumers, c.ID) }) {

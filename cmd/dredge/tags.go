@@ -11,10 +11,9 @@ import (
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
 	"github.com/lakedredge/dredge/internal/field"
+	"github.com/lakedredge/dredge/internal/quantity"
 	"github.com/lakedredge/dredge/internal/tagging"
 	"github.com/lakedredge/dredge/model/action"
-	"github.com/lakedredge/dredge/model/paimon"
-	"github.com/lakedredge/dredge/model/sweep"
 	"github.com/lakedredge/dredge/pipelines/expire"
 	"github.com/lakedredge/dredge/transforms/performing"
 )
@@ -78,7 +77,7 @@ func createTagFlags(flags *pflag.FlagSet) func(*performing.Params) (action.Actio
 		if err = cmp.Or(nameErr, err); err != nil || *retained == "" {
 			return a, err
 		}
-		if a.TimeRetained, err = paimon.ParseDuration(*retained); err != nil {
+		if a.TimeRetained, err = quantity.Duration(*retained); err != nil {
 			return a, fmt.Errorf("--time_retained: %w", err)
 		} else if a.TimeRetained == 0 {
 			return a, errors.New("--time_retained is zero; leave it out for a tag that never expires")
@@ -99,7 +98,7 @@ func expireTagsFlags(flags *pflag.FlagSet) func(*performing.Params) (action.Acti
 			return a, err
 		}
 		now := time.Now().Truncate(time.Millisecond).In(zone)
-		if a.OlderThan, err = sweep.ParseCutoff(*olderThan, now); err != nil {
+		if a.OlderThan, err = quantity.Cutoff(*olderThan, now); err != nil {
 			return a, fmt.Errorf("--older_than: %w", err)
 		} else if a.OlderThan.After(now) {
 			slog.Warn("--older_than is in the future, so every tag counts as older", "time", a.OlderThan.Format(time.RFC3339))
@@ -111,6 +110,7 @@ func expireTagsFlags(flags *pflag.FlagSet) func(*performing.Params) (action.Acti
 // printFreedFiles says what went with the deleted tags.
 func printFreedFiles(console *ui.Console, r expire.Result) {
 	printExpiryRemarks(console, r)
+	printIfIncomplete(console, r.Incomplete)
 	if r.DryRun {
 		console.Printf("Deleting the tags would free %s (%s).\n", ui.Plural(r.PlannedFiles, "file"), ui.Bytes(r.PlannedBytes))
 	} else {

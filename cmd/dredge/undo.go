@@ -44,23 +44,27 @@ func undoRun(ctx context.Context, console *ui.Console, run *runFlags, config und
 	result, err := undo.Run(ctx, config)
 	stop()
 	if result.Undoes != "" {
-		err = errors.Join(err, run.print(console, result, func() { printUndone(console, result) }))
+		err = errors.Join(err, run.print(console, result, func() { printUndone(console, result) }, netChange{result.RestoredBytes + result.AbsentBytes}))
 	}
 	return cmp.Or(err, partialIf(result.RestoredFiles+result.PresentFiles+result.AbsentFiles > 0, result.Err()))
 }
 
 func printUndone(console *ui.Console, r undo.Result) {
 	printIfIncomplete(console, r.Incomplete)
-	if len(r.Failures) > 0 {
+	failures := func() {
 		console.Printf("Could not restore%s:\n", firstOf(len(r.Failures), r.FailedFiles))
 		for _, failure := range r.Failures {
 			console.Printf("  %s: %s\n", ui.Name(failure.Path), ui.Message(failure.Error))
 		}
-		console.Printf("\n")
 	}
-	if r.PresentFiles > 0 {
-		console.Printf("Left alone, since a file of the same size is there already: %s.\n", ui.Plural(r.PresentFiles, "file"))
+	if len(r.Failures) > 0 {
+		printSummed(console, r.DryRun, func() { printUndoTotal(console, r) }, failures)
+	} else {
+		printUndoTotal(console, r)
 	}
+}
+
+func printUndoTotal(console *ui.Console, r undo.Result) {
 	if r.DryRun {
 		console.Printf("Dry run: would try to restore %s of run %s. Nothing was changed.\n", ui.Plural(r.AbsentFiles, "file"), ui.Name(r.Undoes))
 	} else {
@@ -70,5 +74,9 @@ func printUndone(console *ui.Console, r undo.Result) {
 		console.Printf("Among them are %s and %s. The next expiry takes those again, unless they are tagged or retained for longer.\n",
 			ui.Plural(r.RestoredSnapshots, "snapshot"), ui.Plural(r.RestoredChangelogs, "changelog"))
 	}
+	if r.PresentFiles > 0 {
+		console.Printf("Left alone, since a file of the same size is there already: %s.\n", ui.Plural(r.PresentFiles, "file"))
+	}
+	printNetChange(console, r.DryRun, r.RestoredBytes+r.AbsentBytes, ", in the tables")
 	printAuditLog(console, r.AuditLog)
 }

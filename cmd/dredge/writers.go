@@ -1,14 +1,9 @@
 package main
 
 import (
-	"errors"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
-
-	"github.com/lakedredge/dredge/model/paimon"
 )
 
 const keepsWritersSnapshot = "keep a streaming writer's last snapshot for this `duration`, if only dredge's commits would expire it; 0 for not at all (default 7d)"
@@ -22,12 +17,9 @@ func writerTimeFlag(flags *pflag.FlagSet, value *time.Duration, help string) {
 }
 
 func (w *writerTime) Set(text string) error {
-	d, err := paimon.ParseDuration(text)
+	d, err := durationWithUnit(text)
 	if err != nil {
 		return err
-	}
-	if _, err := strconv.Atoi(strings.TrimSpace(text)); err == nil && d != 0 {
-		return errors.New("add a unit, as in 7d or 12h")
 	}
 	if *w = writerTime(d); d == 0 {
 		*w = -1

@@ -14,6 +14,7 @@ import (
 	"github.com/lakedredge/dredge/io/history"
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/io/table"
+	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/health"
 	"github.com/lakedredge/dredge/model/paimon"
 	"github.com/lakedredge/dredge/model/sweep"
@@ -95,11 +96,14 @@ func check(ctx context.Context, req Request, report *health.Report) error {
 		c.live.describe(report)
 	}
 	if req.At.IsZero() {
+		if writer, found := req.stoppedWriter(s); found {
+			c.stoppedWriter = c.holds.of(health.HeldByWriter, writer.User, writer.Committed)
+		}
 		c.checkRootless()
 		c.finishShares(w.namesUnknownFiles)
 	}
 	slices.SortFunc(report.Files, func(a, b health.File) int { return cmp.Compare(a.Path, b.Path) })
-	report.Notes = s.notes
+	report.Notes, report.LeftToDredge = s.notes, req.At.IsZero() && c.leftToDredge(req.Now)
 	// Of several problems with one file, damage is kept before doubt.
 	doubt := map[health.Fault]int{health.Unreachable: 1}
 	report.Problems = slices.CompactFunc(slices.SortedStableFunc(slices.Values(s.problems), func(a, b health.Problem) int {
@@ -107,8 +111,21 @@ func check(ctx context.Context, req Request, report *health.Report) error {
 	}), func(a, b health.Problem) bool { return a.Path == b.Path })
 	if report.Status = health.StatusOf(report.Problems); report.Status == health.Damaged && req.At.IsZero() {
 		report.WayBack, err = c.findWayBack(ctx, req.Run, visits)
+	} else if req.At.IsZero() {
+		report.Holds = c.largeHolds()
 	}
 	return err
+}
+
+func (c *checker) leftToDredge(now time.Time) bool {
+	if c.live == nil || !compaction.WriteOnly(c.live.schema.Options) {
+		return false
+	}
+	var other compaction.OtherCompactor
+	for _, r := range c.branches[0].snapshots {
+		other.See(r.snapshot)
+	}
+	return !other.Active(now) && (c.live.compactable || c.live.buckets != nil && c.live.buckets.obstacle == nil)
 }
 
 // allVisits returns the visits of all roots.
@@ -120,6 +137,7 @@ func (c *checker) allVisits(ctx context.Context, now time.Time) ([]*visit, error
 	if err != nil {
 		c.note("expiry would refuse the table: %v", err)
 	}
+	c.holds.find(c.branches[0], plan, now)
 	if !c.icebergUnknown {
 		c.report.Gains.DueSnapshots, c.report.Gains.DueChangelogs = int64(len(plan.Snapshots)), int64(len(plan.Changelogs))
 	}

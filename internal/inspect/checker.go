@@ -23,6 +23,9 @@ type checker struct {
 	// shares are in the order in which they are shown.
 	shares  []*health.Share
 	shareOf map[health.Share]*health.Share
+	holds   holds
+	// stoppedWriter, if there is one, holds the orphans that are old enough but for it.
+	stoppedWriter *health.Hold
 
 	lookups lookups
 	// faults has the outcome of each needed file that has one, by its faultKey.
@@ -133,6 +136,9 @@ func (c *checker) checkSpelling(f file, path string) {
 }
 
 func (c *checker) countFile(v *visit, path string, size int64) {
+	if hold := c.holds.byRoot[v.root]; hold != nil {
+		hold.Count(size)
+	}
 	if v.due && c.iceberg.HasPath(path) {
 		c.share(health.Share{Holder: health.HeldByIceberg}).Count(size)
 	} else if c.share(v.share).Count(size); v.due && !c.icebergUnknown {
@@ -188,6 +194,9 @@ func (c *checker) finishShares(namesUnknownFiles bool) {
 			holder = health.Superseded
 		}
 		c.share(health.Share{Holder: holder}).Count(f.size)
+		if holder == health.RecentOrphans && f.old && c.stoppedWriter != nil {
+			c.stoppedWriter.Count(f.size)
+		}
 	}
 	slices.SortStableFunc(c.shares, func(x, y *health.Share) int { return slices.Index(holders, x.Holder) - slices.Index(holders, y.Holder) })
 	for _, share := range c.shares {

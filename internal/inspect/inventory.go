@@ -25,6 +25,8 @@ type listedFile struct {
 	fallback uint8
 	// mentioned says that a manifest has its name.
 	link, counted, mentioned bool
+	// old says that it is older than the request's cutoff, which a stopped writer may have moved.
+	old bool
 }
 
 var holders = health.Holders()
@@ -43,6 +45,7 @@ func listInventory(ctx context.Context, req Request, r orphanRules) (inv invento
 		inv = append(inv, listedFile{
 			name: nameOf(name), path: format.FingerprintOf(path), size: entry.Size,
 			fallback: uint8(slices.Index(holders, fallbackOf(name, entry))), link: entry.Kind == store.Other,
+			old: sweep.KnownTime(entry.Modified) && entry.Modified.Before(req.Cutoff),
 		})
 	})
 	slices.SortFunc(inv, func(a, b listedFile) int { return cmp.Or(cmp.Compare(a.name, b.name), cmp.Compare(a.path, b.path)) })

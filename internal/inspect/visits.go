@@ -33,13 +33,9 @@ const (
 	stream
 )
 
-// expiryPlan returns what the branch's own retention would expire, given enough runs,
-// and marks those roots.
-func (b *branch) expiryPlan(now time.Time) (retention.Plan, error) {
+// retention returns the branch's own policy, with no limit for one run, and its history.
+func (b *branch) retention(now time.Time) (retention.Policy, retention.History, error) {
 	policy, err := retention.Resolve(b.latestSchema().Options, retention.Overrides{MaxDeletes: retention.Unlimited}, now)
-	if err != nil {
-		return retention.Plan{}, err
-	}
 	byID := map[int64]*paimon.Snapshot{}
 	ids := func(roots []*root) (ids []int64) {
 		for _, r := range roots {
@@ -47,11 +43,21 @@ func (b *branch) expiryPlan(now time.Time) (retention.Plan, error) {
 		}
 		return ids
 	}
-	plan := policy.Decide(retention.History{
+	return policy, retention.History{
 		Changelogs: ids(b.changelogs), Snapshots: ids(b.snapshots), Consumers: b.consumers,
 		CommitTime: func(id int64) time.Time { return byID[id].Time() },
 		Snapshot:   func(id int64) *paimon.Snapshot { return byID[id] },
-	})
+	}, err
+}
+
+// expiryPlan returns what the branch's own retention would expire, given enough runs,
+// and marks those roots.
+func (b *branch) expiryPlan(now time.Time) (retention.Plan, error) {
+	policy, history, err := b.retention(now)
+	if err != nil {
+		return retention.Plan{}, err
+	}
+	plan := policy.Decide(history)
 	for _, r := range slices.Concat(b.snapshots[:len(plan.Snapshots)], b.changelogs[:len(plan.Changelogs)]) {
 		r.Due = true
 	}

@@ -9,7 +9,7 @@ import (
 type Work struct {
 	Commits, CommittedTasks, ConflictedTasks, FailedTasks int64
 	InputFiles, OutputFiles, InputBytes, OutputBytes      int64
-	ExpiredSnapshots, Rescans                             int64
+	ExpiredSnapshots, DeletedBytes, Rescans               int64
 	ExpiredChangelogs, ExpiredConsumers                   int64
 	CreatedTags, DeletedTags, DroppedPartitions           int64
 }
@@ -52,6 +52,7 @@ func (w *Work) Add(more Work) {
 	w.InputBytes += more.InputBytes
 	w.OutputBytes += more.OutputBytes
 	w.ExpiredSnapshots += more.ExpiredSnapshots
+	w.DeletedBytes += more.DeletedBytes
 	w.Rescans += more.Rescans
 	w.ExpiredChangelogs += more.ExpiredChangelogs
 	w.ExpiredConsumers += more.ExpiredConsumers

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/lakedredge/dredge/internal/par"
@@ -48,35 +49,59 @@ type Listing struct {
 	Consumers []retention.Consumer `json:"consumers"`
 	// Branches are the table's, without the main one.
 	Branches []string `json:"branches"`
+	// Unreadable are the files that the listing lacks.
+	Unreadable []Unreadable `json:"unreadable,omitempty"`
 }
 
-// List reads a branch's snapshots, tags and consumers, so many files at a time.
+// Unreadable is a file that is there, and could not be read.
+type Unreadable struct {
+	// Kind is "snapshot", "tag" or "consumer", and Name its id or name.
+	Kind  string `json:"kind"`
+	Name  string `json:"name"`
+	Error string `json:"error"`
+}
+
+// List reads a branch's snapshots, tags and consumers, so many files at a time. If
+// some cannot be read, it returns the others together with the first error.
 func List(ctx context.Context, branch *table.Table, workers int) (Listing, error) {
 	ids, idsErr := branch.SnapshotIDs(ctx)
 	tags, tagsErr := branch.TagNames(ctx)
-	consumers, consumersErr := branch.Consumers(ctx)
+	consumerIDs, consumersErr := branch.ConsumerIDs(ctx)
 	branches, branchesErr := branch.Branches(ctx)
 	if err := cmp.Or(idsErr, tagsErr, consumersErr, branchesErr); err != nil {
 		return Listing{}, err
 	}
-	read := make([]*paimon.Snapshot, len(ids)+len(tags))
-	err := par.Each(ctx, max(workers, 1), len(read), func(ctx context.Context, i int) (err error) {
+	read, errs := make([]*paimon.Snapshot, len(ids)+len(tags)), make([]error, len(ids)+len(tags))
+	err := par.Each(ctx, max(workers, 1), len(read), func(ctx context.Context, i int) error {
 		if i < len(ids) {
-			read[i], err = branch.Snapshot(ctx, ids[i])
+			read[i], errs[i] = branch.Snapshot(ctx, ids[i])
 		} else {
-			read[i], err = branch.Tag(ctx, tags[i-len(ids)])
+			read[i], errs[i] = branch.Tag(ctx, tags[i-len(ids)])
 		}
-		if errors.Is(err, store.ErrNotFound) { // gone since the listing
-			return nil
-		} else if err == nil {
+		if errs[i] == nil {
 			read[i].Shrink()
 		}
-		return err
+		return ctx.Err()
 	})
 	if err != nil {
 		return Listing{}, err
 	}
-	l := Listing{Branch: branch.BranchName(), Snapshots: []Row{}, Consumers: append([]retention.Consumer{}, consumers...), Branches: append([]string{}, branches...)}
+	l := Listing{Branch: branch.BranchName(), Snapshots: []Row{}, Consumers: []retention.Consumer{}, Branches: append([]string{}, branches...)}
+	wasRead := func(kind, name string, readErr error) bool {
+		if readErr != nil && !errors.Is(readErr, store.ErrNotFound) { // One that is not found has gone since the listing.
+			l.Unreadable, err = append(l.Unreadable, Unreadable{kind, name, readErr.Error()}), cmp.Or(err, readErr)
+		}
+		return readErr == nil
+	}
+	// This waits for a reader that is writing its file.
+	if consumers, consumersErr := branch.Consumers(ctx); consumersErr == nil {
+		l.Consumers, consumerIDs = append(l.Consumers, consumers...), nil
+	}
+	for _, id := range consumerIDs {
+		if consumer, readErr := branch.DescribeConsumer(ctx, id); wasRead("consumer", id, readErr) {
+			l.Consumers = append(l.Consumers, consumer)
+		}
+	}
 	// Ids are reused after a rollback, but a snapshot's lists are its own.
 	type identity struct {
 		id    int64
@@ -84,19 +109,20 @@ func List(ctx context.Context, branch *table.Table, workers int) (Listing, error
 	}
 	rowOf := map[identity]int{}
 	for i, s := range read {
-		if s == nil {
+		isTag := i >= len(ids)
+		if isTag && !wasRead("tag", tags[i-len(ids)], errs[i]) || !isTag && !wasRead("snapshot", strconv.FormatInt(ids[i], 10), errs[i]) {
 			continue
 		}
-		key, isTag := identity{s.ID, s.DeltaManifestList}, i >= len(ids)
+		key := identity{s.ID, s.DeltaManifestList}
 		if _, known := rowOf[key]; !known {
-			rowOf[key], l.Snapshots = len(l.Snapshots), append(l.Snapshots, newRow(s, isTag, consumers))
+			rowOf[key], l.Snapshots = len(l.Snapshots), append(l.Snapshots, newRow(s, isTag, l.Consumers))
 		}
 		if row := &l.Snapshots[rowOf[key]]; isTag {
 			row.Tags = append(row.Tags, tags[i-len(ids)])
 		}
 	}
 	slices.SortStableFunc(l.Snapshots, func(a, b Row) int { return cmp.Compare(a.SnapshotID, b.SnapshotID) })
-	return l, nil
+	return l, err
 }
 
 func newRow(s *paimon.Snapshot, expired bool, consumers []retention.Consumer) Row {

@@ -218,10 +218,15 @@ type Report struct {
 	WayBack *WayBack `json:"way_back,omitempty"`
 	// Shares add up to Stored, which includes external files in use. A check of one
 	// chosen snapshot has neither, and no gains but compaction's.
-	Shares []Share  `json:"shares,omitempty"`
-	Stored Amount   `json:"stored,omitzero"`
-	Gains  Gains    `json:"gains"`
-	Notes  []string `json:"notes,omitempty"`
+	Shares []Share `json:"shares,omitempty"`
+	Stored Amount  `json:"stored,omitzero"`
+	Gains  Gains   `json:"gains"`
+	// Holds have the largest first. A damaged table has none, since it may be repaired from them.
+	Holds []Hold `json:"holds,omitempty"`
+	// LeftToDredge says that the table is write-only, that dredge can compact it, and that no
+	// other job does. maintain then compacts and expires it without a rule.
+	LeftToDredge bool     `json:"left_to_dredge,omitempty"`
+	Notes        []string `json:"notes,omitempty"`
 }
 
 // StatusOf returns the verdict that problems call for.

@@ -104,6 +104,8 @@ type StreamResult struct {
 	OutputFiles      int64 `json:"output_files"`
 	OutputBytes      int64 `json:"output_bytes"`
 	ExpiredSnapshots int64 `json:"expired_snapshots"`
+	// DeletedBytes are those of all the files that expiry deleted.
+	DeletedBytes int64 `json:"deleted_bytes"`
 	// The other duties did these.
 	ExpiredChangelogs int64 `json:"expired_changelogs"`
 	ExpiredConsumers  int64 `json:"expired_consumers"`
@@ -120,7 +122,7 @@ func (r *StreamResult) count(w streamstate.Work, damage map[string]string) {
 	r.Counted, r.Commits, r.ExpiredSnapshots = true, w.Commits, w.ExpiredSnapshots
 	r.CommittedTasks, r.ConflictedTasks, r.FailedTasks = w.CommittedTasks, w.ConflictedTasks, w.FailedTasks
 	r.InputFiles, r.InputBytes, r.OutputFiles, r.OutputBytes = w.InputFiles, w.InputBytes, w.OutputFiles, w.OutputBytes
-	r.ExpiredChangelogs, r.ExpiredConsumers = w.ExpiredChangelogs, w.ExpiredConsumers
+	r.ExpiredChangelogs, r.ExpiredConsumers, r.DeletedBytes = w.ExpiredChangelogs, w.ExpiredConsumers, w.DeletedBytes
 	r.CreatedTags, r.DeletedTags, r.DroppedPartitions = w.CreatedTags, w.DeletedTags, w.DroppedPartitions
 	if len(damage) > 0 {
 		r.Damaged = &damage

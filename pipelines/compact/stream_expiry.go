@@ -168,6 +168,7 @@ func (fn *expiryFn) expire(ctx context.Context, poll watching.Poll, p expirySche
 	err := permit.Step(ctx, fn.Env.Store, fn.Env.Control, fn.Env.Run, pass.run)
 	name, board, work, result := poll.Table.String(), progress.BoardOf(fn.Env.Run), streamstate.WorkOfEdits(pass.performed.Edits), pass.expired
 	work.ExpiredSnapshots, work.ExpiredChangelogs, work.ExpiredConsumers = result.ExpiredSnapshots, result.ExpiredChangelogs, result.ExpiredConsumers
+	work.DeletedBytes = result.DeletedBytes
 	logEdits(pass.performed)
 	streamstate.Of(fn.Env.Run).Count(work)
 	board.Count(name, work)

@@ -8,6 +8,7 @@ import (
 	"github.com/lakedredge/dredge/internal/streamstate"
 	"github.com/lakedredge/dredge/io/audit"
 	"github.com/lakedredge/dredge/io/compactlog"
+	"github.com/lakedredge/dredge/io/format"
 	"github.com/lakedredge/dredge/io/journal"
 	"github.com/lakedredge/dredge/model/sweep"
 )
@@ -44,20 +45,21 @@ func (r *StreamResult) read(ctx context.Context, log *journal.Journal) error {
 }
 
 func countExpired(ctx context.Context, log *journal.Journal) (journal.Header, streamstate.Work, error) {
+	var work streamstate.Work
 	// A pass may be repeated.
-	paths := map[string]map[string]bool{sweep.KindSnapshot: {}, sweep.KindChangelog: {}, sweep.KindConsumer: {}}
+	deleted, kinds := map[uint64]bool{}, map[string]int64{}
 	header, err := log.Read(ctx, func(action string, line []byte) error {
 		if action != audit.Deleted {
 			return nil
 		}
 		event, err := audit.ParseEvent(line)
-		if ofKind, counted := paths[event.Kind]; counted {
-			ofKind[event.Path] = true
+		if path := format.FingerprintOf(event.Path); err == nil && !deleted[path] {
+			deleted[path] = true
+			kinds[event.Kind]++
+			work.DeletedBytes += event.Size
 		}
 		return err
 	})
-	count := func(kind string) int64 { return int64(len(paths[kind])) }
-	return header, streamstate.Work{
-		ExpiredSnapshots: count(sweep.KindSnapshot), ExpiredChangelogs: count(sweep.KindChangelog), ExpiredConsumers: count(sweep.KindConsumer),
-	}, err
+	work.ExpiredSnapshots, work.ExpiredChangelogs, work.ExpiredConsumers = kinds[sweep.KindSnapshot], kinds[sweep.KindChangelog], kinds[sweep.KindConsumer]
+	return header, work, err
 }

@@ -80,8 +80,12 @@ type Table struct {
 	Reason string           `json:"reason,omitempty"`
 	Policy retention.Policy `json:"policy,omitzero"`
 	Counts
-	// FirstExpired is the lowest of the expired snapshots' ids, or 0.
-	FirstExpired int64 `json:"first_expired_snapshot,omitempty"`
+	// FirstExpired and LastExpired are the lowest and the highest of the expired
+	// snapshots' ids, or 0. The other two are those of long-lived changelogs.
+	FirstExpired          int64 `json:"first_expired_snapshot,omitempty"`
+	LastExpired           int64 `json:"last_expired_snapshot,omitempty"`
+	FirstExpiredChangelog int64 `json:"first_expired_changelog,omitempty"`
+	LastExpiredChangelog  int64 `json:"last_expired_changelog,omitempty"`
 	// HeldBy says why no more snapshots were planned.
 	HeldBy          retention.Hold   `json:"held_by,omitempty"`
 	HoldingConsumer string           `json:"holding_consumer,omitempty"`
@@ -113,7 +117,8 @@ func (r *Result) read(ctx context.Context, run *runners.Run, query audit.Query, 
 		}
 		t := newTable(e, branch, report, summary.Kinds[root])
 		if run.Options().Cluster.Attach {
-			t.FirstExpired = 0 // the plan was made after the job had run
+			// The plan was made after the job had run.
+			t.FirstExpired, t.LastExpired, t.FirstExpiredChangelog, t.LastExpiredChangelog = 0, 0, 0, 0
 		}
 		r.Tables = append(r.Tables, t)
 		r.Add(t.Counts)
@@ -150,10 +155,19 @@ func newTable(e scopes.Expiry, branch string, report sweep.Report, gone map[stri
 		t.Notes = append(t.Notes, sweep.Note{Code: noteFilesUncounted, Message: "the newest snapshot would expire too, after the commits; " +
 			"the count of files leaves out what it and later ones would free, such as the merged files"})
 	}
-	if t.ExpiredSnapshots > 0 && len(e.Plan.Snapshots) > 0 {
-		t.FirstExpired = e.Plan.Snapshots[0]
-	}
+	t.FirstExpired, t.LastExpired = idRange(e.Plan.Snapshots, t.ExpiredSnapshots)
+	t.FirstExpiredChangelog, t.LastExpiredChangelog = idRange(e.Plan.Changelogs, t.ExpiredChangelogs)
 	return t
+}
+
+// idRange returns the bounds of the n oldest ids. In a dry run, n may reach past the
+// planned ones to those that follow them.
+func idRange(planned []int64, n int64) (first, last int64) {
+	known := min(n, int64(len(planned)))
+	if known == 0 {
+		return 0, 0
+	}
+	return planned[0], planned[known-1] + n - known
 }
 
 func readJournal(ctx context.Context, run *runners.Run, query audit.Query) (audit.Summary, error) {

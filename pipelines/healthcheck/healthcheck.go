@@ -42,11 +42,44 @@ type Result struct {
 	Run string `json:"run"`
 	// Status is the worst of the tables'.
 	Status health.Status `json:"status"`
+	Totals Totals        `json:"totals"`
 	// Tables are ranked: those with problems first, then by the bytes that can be
 	// freed, then by the files that can be merged.
 	Tables []health.Report `json:"tables"`
 	// Advice follows the order of Tables.
 	Advice []Advice `json:"advice"`
+	// CombinedAdvice does the same work in fewer commands, of which some name no Table.
+	// It may include maintain, which also does whatever else is due.
+	CombinedAdvice []Advice `json:"combined_advice"`
+}
+
+// Totals add up the tables of a check.
+type Totals struct {
+	// Tables counts those of each status.
+	Tables map[health.Status]int64 `json:"tables"`
+	Stored health.Amount           `json:"stored"`
+	Live   health.Amount           `json:"live"`
+	// Held is the sum of the tables' Holds.
+	Held health.Amount `json:"held"`
+	// Gains leave out the damaged tables, for which no cleaning is advised.
+	Gains health.Gains `json:"gains"`
+}
+
+func (t *Totals) add(r health.Report) {
+	t.Tables[r.Status]++
+	t.Stored.Add(r.Stored)
+	t.Live.Add(r.Live)
+	for _, hold := range r.Holds {
+		t.Held.Add(hold.Amount)
+	}
+	if r.Status != health.Damaged {
+		t.Gains.DueSnapshots += r.Gains.DueSnapshots
+		t.Gains.DueChangelogs += r.Gains.DueChangelogs
+		t.Gains.MergeableFiles += r.Gains.MergeableFiles
+		t.Gains.DueBuckets += r.Gains.DueBuckets
+		t.Gains.Expiry.Add(r.Gains.Expiry)
+		t.Gains.Orphans.Add(r.Gains.Orphans)
+	}
 }
 
 // Run checks the configured tables. Damage is in the result and is no error: see
@@ -87,7 +120,7 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 var worstFirst = []health.Status{health.Damaged, health.Failed, health.Unverified, health.Whole, health.Skipped}
 
 func newResult(config Config, tables []catalog.Table, reports map[string]health.Report) Result {
-	result := Result{Run: config.Runner.ID, Advice: []Advice{}}
+	result := Result{Run: config.Runner.ID, Advice: []Advice{}, Totals: Totals{Tables: map[health.Status]int64{}}}
 	for _, t := range tables {
 		report, checked := reports[t.Path]
 		if !checked {
@@ -108,8 +141,11 @@ func newResult(config Config, tables []catalog.Table, reports map[string]health.
 	result.Status = result.Tables[0].Status
 	for _, report := range result.Tables {
 		completeRepairs(config, report)
+		addRemedies(config, report)
 		result.Advice = append(result.Advice, advise(config, report)...)
+		result.Totals.add(report)
 	}
+	result.CombinedAdvice = combine(config, result.Tables)
 	return result
 }
 

@@ -63,6 +63,7 @@ type Result struct {
 	RestoredBytes int64 `json:"restored_bytes"`
 	// AbsentFiles are those that a dry run would try to restore.
 	AbsentFiles int64 `json:"absent_files"`
+	AbsentBytes int64 `json:"absent_bytes"`
 	// PresentFiles had a file of their size at their path already, which was left.
 	PresentFiles int64 `json:"present_files"`
 	FailedFiles  int64 `json:"failed_files"`
@@ -191,6 +192,7 @@ func (r *Result) read(ctx context.Context, j *journal.Journal, expiry bool) erro
 			r.RestoredBytes += event.Size
 		case audit.WouldRestore:
 			r.AbsentFiles++
+			r.AbsentBytes += event.Size
 		case audit.Present:
 			r.PresentFiles++
 		default:

@@ -3,7 +3,7 @@ package ui
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
+	"slices"
 
 	"github.com/lakedredge/dredge/io/store"
 )
@@ -24,13 +24,33 @@ func encode(value any) ([]byte, error) {
 	return text.Bytes(), err
 }
 
-// SetResult keeps a struct for [Console.WriteResult].
-func (c *Console) SetResult(result any) (err error) {
-	c.result, err = encode(result)
-	return err
+// join makes one object of two that encode has written, of which either may be nil or empty.
+func join(first, second []byte) []byte {
+	head, inFirst := bytes.CutSuffix(first, []byte("\n}\n"))
+	tail, inSecond := bytes.CutPrefix(second, []byte("{\n"))
+	if !inFirst {
+		return second
+	} else if !inSecond {
+		return first
+	}
+	return slices.Concat(head, []byte(",\n"), tail)
 }
 
-// WriteResult writes the result that was set and the outcome, as one object. A result
+// SetResult keeps the fields of some structs, as one object, for [Console.WriteResult].
+func (c *Console) SetResult(parts ...any) error {
+	var result []byte
+	for _, part := range parts {
+		object, err := encode(part)
+		if err != nil {
+			return err
+		}
+		result = join(result, object)
+	}
+	c.result = result
+	return nil
+}
+
+// WriteResult writes the outcome and the result that was set, as one object. A result
 // that has a status of its own keeps it. If none was set, a failure is written alone
 // if the user wants JSON.
 func (c *Console) WriteResult(outcome Outcome, wantsJSON bool) error {
@@ -44,15 +64,8 @@ func (c *Console) WriteResult(outcome Outcome, wantsJSON bool) error {
 	}
 	outcome.Error = store.Redact(outcome.Error)
 	head, err := encode(outcome)
-	if err != nil {
-		return err
-	}
-	fields, hasFields := bytes.CutPrefix(result, []byte("{\n"))
-	if hasFields {
-		head = fmt.Appendf(nil, "%s,\n", bytes.TrimSuffix(head, []byte("\n}\n")))
-	}
-	if _, err = c.Out.Write(head); err == nil && hasFields {
-		_, err = c.Out.Write(fields)
+	if err == nil {
+		_, err = c.Out.Write(join(head, result))
 	}
 	return err
 }
