@@ -64,7 +64,7 @@ func TestMaintainGoesOnUntilItIsTerminated(t *testing.T) {
 
 func TestMaintainTakesTablesTogetherOnACluster(t *testing.T) {
 	t.Parallel()
-	l, cluster := newLake(t, "maintain", "catalog_conf"), clustertest.Start(t, clustertest.Config{})
+	l, cluster := newLake(t, "maintain", "--catalog_conf="), clustertest.Start(t, clustertest.Config{})
 	const tables = 3
 	for i := range tables {
 		table := appendtest.Create(t, storetest.Open(t, l.Config), fmt.Sprint("gs://lake/w/db.db/t", i), "write-only", "true", "snapshot.num-retained.min", "1", "snapshot.num-retained.max", "1")

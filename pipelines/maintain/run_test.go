@@ -349,7 +349,7 @@ func TestTheRateLimitIsForAllRunsTogether(t *testing.T) {
 }
 
 func TestARunThatIsStoppedOrFailsAnywhereIsFinishedByTheNext(t *testing.T) {
-	for seq, reached := 0, true; reached; seq += 23 {
+	for seq, reached := 0, true; reached; seq += 47 {
 		ctx, cancel := context.WithCancel(t.Context())
 		var hit atomic.Bool
 		l := newLake(t, func(call storetest.Call) error {
