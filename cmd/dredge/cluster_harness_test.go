@@ -243,6 +243,9 @@ func figuresOf(result map[string]any) map[string]any {
 			kept[key] = len(value)
 		}
 	}
+	if result["after"] != nil || result["expiry"] != nil {
+		delete(kept, "net_bytes") // It is made of the sizes that are left out above.
+	}
 	tables, _ := result["tables"].([]any)
 	for _, table := range tables {
 		table := table.(map[string]any)
