@@ -60,7 +60,8 @@ func TestCompactionsWithOtherInputsCannotBothCommit(t *testing.T) {
 				first, second, levels = second, first, "[3 4 5]"
 			}
 			wantEqual(t, "committed tasks of the first", first().CommittedTasks, 1)
-			wantEqual(t, "conflicts of the second", second().ConflictedTasks, 1)
+			lost := second().Tables[0].Tasks[0]
+			wantEqual(t, "the second", string(lost.Status)+": "+lost.Reason, "conflicted: another job has changed the bucket's levels or deletion vectors")
 			wantLevels(t, table, levels)
 			run(t, s.config())
 			wantLevels(t, table, "[5]")
@@ -205,7 +206,9 @@ func TestNamedTableIsRefusedBesideACompactorOnlyInLookupMode(t *testing.T) {
 	table.Put("a", 2)
 	config = s.config()
 	_, err := compact.Run(t.Context(), config)
-	wantError(t, err, "stop that one, then pass OtherCompactorStopped")
+	if wantError(t, err, "stop that one, then pass OtherCompactorStopped"); t.Failed() {
+		return // The stream would not end.
+	}
 	_, err = compact.Stream(t.Context(), s.streamConfig())
 	wantError(t, err, "stop that one, then pass OtherCompactorStopped")
 	config.OtherCompactorStopped = true
