@@ -11,9 +11,17 @@ import (
 	"time"
 
 	"github.com/lakedredge/dredge/internal/testkit/flinktest"
+	"github.com/lakedredge/dredge/internal/testkit/oracle"
 )
 
-func init() { isolate = flinktest.Isolate }
+func init() {
+	isolate = func(...func() error) {
+		flinktest.Isolate(func() error {
+			_, err := oracle.PeersJar()
+			return err
+		})
+	}
+}
 
 // sessionCluster has room for two jobs of two workers.
 var sessionCluster = flinktest.Config{TaskManagers: 2, Slots: 2}

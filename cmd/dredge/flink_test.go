@@ -5,6 +5,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"reflect"
@@ -100,7 +101,7 @@ func TestInteropFlinkSharesALargeTableBetweenItsWorkersAndHasTheirCounters(t *te
 func TestInteropBatchJobsOnFlinkGiveTheResultsOfALocalRun(t *testing.T) {
 	t.Parallel()
 	for name, build := range map[string]func(*testing.T) *lake{
-		"fluss": flussLake, "expiry": expiryLake, "compaction": compactionLake, "apply": applyLake, "undo": undoLake,
+		"fluss": flussLake, "expiry": expiryLake, "apply": applyLake, "undo": undoLake,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -109,6 +110,36 @@ func TestInteropBatchJobsOnFlinkGiveTheResultsOfALocalRun(t *testing.T) {
 			flink.wantFinished()
 		})
 	}
+	t.Run("compaction", func(t *testing.T) {
+		t.Parallel()
+		model, orders := newSourceDatabase(5000), createKeyedTable(t, filepath.Join(t.TempDir(), "orders"), withVectors, withLookup)
+		orders.write(model.load())
+		_, err := oracle.Java(t, oracle.Paimon2).Compact(orders.Table, oracle.Compact{})
+		check(t, err)
+		loaded := maps.Clone(model.rows)
+		orders.write(model.change(100))
+		const remote = lakeWarehouse + "/shop.db/orders"
+		build := func(t *testing.T) *lake {
+			l := compactionLake(t)
+			l.Upload(t, orders.Path, remote)
+			l.line += "--compact_strategy minor " // a full one would leave no deletion vectors
+			return l
+		}
+		local, l, flink := runLocally(t, build), build(t), useFlink(t, sessionCluster)
+		local.matches(l, launch(t, nil, l.line+flink.flags()+"--audit_log "+auditLog).wait(exitDone))
+		flink.wantFinished()
+
+		check(t, os.RemoveAll(orders.Path))
+		for _, name := range l.names(remote) {
+			path := filepath.Join(orders.Path, name)
+			check(t, errors.Join(os.MkdirAll(filepath.Dir(path), 0o700), os.WriteFile(path, []byte(l.read(remote+"/"+name)), 0o600)))
+		}
+		if levels := orders.levels(); !slices.Equal(levels, []int32{4, 5}) {
+			t.Errorf("the primary-key table has the levels %v", levels)
+		}
+		orders.wantRows(model)
+		orders.wantChangelog(5, loaded, model) // Java made four commits
+	})
 	t.Run("check", func(t *testing.T) {
 		t.Parallel()
 		l, flink := checkLake(t), useFlink(t, sessionCluster)
@@ -143,7 +174,10 @@ func TestInteropAnEmbeddedFlinkKeepsTwoWorkersForAWholeJob(t *testing.T) {
 
 // It is not parallel, since it kills any worker of the cluster.
 func TestInteropAStreamOnFlinkSurvivesItsWorkersBesideAJavaWriter(t *testing.T) {
-	java, events := oracle.Java(t, oracle.Paimon2), oracle.Table{Path: filepath.Join(t.TempDir(), "events")}
+	warehouse := t.TempDir()
+	model, orders := newSourceDatabase(5000), createKeyedTable(t, filepath.Join(warehouse, "shop.db", "orders"), withVectors, withLookup)
+	orders.write(model.load())
+	java, events := oracle.Java(t, oracle.Paimon2), oracle.Table{Path: filepath.Join(warehouse, "shop.db", "events")}
 	check(t, java.Create(events, oracle.Schema{Columns: oracle.Columns("id BIGINT", "day STRING"), PartitionKeys: []string{"day"}, Options: map[string]string{
 		"write-only": "true", "commit.max-retries": "100", "commit.max-retry-wait": "100 ms", "continuous.discovery-interval": "200 ms",
 	}}))
@@ -163,16 +197,21 @@ func TestInteropAStreamOnFlinkSurvivesItsWorkersBesideAJavaWriter(t *testing.T) 
 			}
 		}
 	}
-	command := launch(t, nil, "compact --streaming --output json --shared_file_system --path "+events.Path+flink.flags()+"--audit_log "+t.TempDir())
+	command := launch(t, nil, "compact --streaming --output json --shared_file_system --database shop --warehouse "+warehouse+flink.flags()+"--audit_log "+t.TempDir())
 	waitUntil(t, "the stream has committed", func() bool { return compacted() >= 2 })
+	orders.waitForCompaction(command)
+	orders.write(model.change(100))
 	waitUntil(t, "Flink has a checkpoint", func() bool { completed, _ := flink.checkpoints(); return completed > 0 })
 
+	orders.write(model.change(100))
 	for _, pid := range flink.Workers() {
 		_ = syscall.Kill(pid, syscall.SIGKILL) // one of an earlier job may have ended since
 	}
 	waitUntil(t, "Flink has restored a checkpoint", func() bool { _, restored := flink.checkpoints(); return restored > 0 })
 	atRestart := compacted()
+	orders.write(model.change(100))
 	waitUntil(t, "the stream commits again", func() bool { return compacted() >= atRestart+2 })
+	orders.waitForCompaction(command)
 
 	written, err := stopWriter()
 	check(t, err)
@@ -183,7 +222,10 @@ func TestInteropAStreamOnFlinkSurvivesItsWorkersBesideAJavaWriter(t *testing.T) 
 	if check(t, err); !slices.Equal(ids, written.IDs) {
 		t.Errorf("the table has the rows %v, want %v", ids, written.IDs)
 	}
-	if result.Commits == 0 || int(result.Commits) > compacted() || result.FailedTasks > 0 {
-		t.Errorf("the table has %d compactions, and the summary is %+v", compacted(), result)
+	orders.wantRows(model)
+	orders.wantEachKeyOnce()
+	orders.wantChangelog(1, nil, model)
+	if commits := compacted() + orders.commits(); result.Commits == 0 || int(result.Commits) > commits || result.FailedTasks > 0 {
+		t.Errorf("the tables have %d compactions, and the summary is %+v", commits, result)
 	}
 }
