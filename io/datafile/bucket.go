@@ -64,6 +64,8 @@ type bucketSizes struct {
 	// leastRows is how many rows a window has before the table's sizes can end it. Paimon
 	// too looks at a file's size only once in so many.
 	leastRows int64
+	// copiedRows is how many rows a row group needs for its pages to be worth keeping.
+	copiedRows int64
 	// runBytes limits the estimated memory of the sorted runs that are merged at once.
 	runBytes int64
 	// pageBytes limits what the cursors do hold. Up to keptBytes, those of a column keep
@@ -75,7 +77,7 @@ type bucketSizes struct {
 }
 
 var usualSizes = bucketSizes{
-	groupBytes: 24 << 20, groupRows: 1_000_000, planBytes: 8_000_000, leastRows: 1000,
+	groupBytes: 24 << 20, groupRows: 1_000_000, planBytes: 8_000_000, leastRows: 1000, copiedRows: 10_000,
 	runBytes: 36 << 20, pageBytes: 52 << 20, keptBytes: 16 << 20, fileBytes: 8 << 20,
 }
 
@@ -174,7 +176,7 @@ type bucketMerge struct {
 	expired      func(*column.Block, int) bool
 	// keyReadBytes is how much a cursor of the key pass reads at once.
 	keyReadBytes int64
-	// copyWindow is the buffer through which row groups are copied.
+	// copyWindow is the buffer through which row groups and pages are copied.
 	copyWindow pqfile.Window
 	result     BucketResult
 }
@@ -198,7 +200,7 @@ func (b *bucketMerge) run(ctx context.Context) (_ BucketResult, err error) {
 }
 
 func (b *bucketMerge) mergeBatches(ctx context.Context) error {
-	inputs, err := b.addSources()
+	inputs, err := b.addSources(ctx)
 	if err != nil {
 		return err
 	}

@@ -99,3 +99,23 @@ func (p *keyPass) rewind(r *runReader, row int64) error {
 	r.head = r.batch.At(0)
 	return nil
 }
+
+// copyPages copies the column's pages of a row group that starts at a row and ends by
+// another, if it can, and returns how many rows they hold. So small row groups become part
+// of a large one, at little more cost than copying each, which would slow their readers.
+func (g *gatherer) copyPages(s *source, row, end int64) (int64, error) {
+	i, m := s.file.GroupOf(row), &s.mapping.columns[g.index]
+	group := &s.file.Groups[i]
+	if row != s.file.Starts[i] || group.Rows > end-row || group.Rows < g.sizes.copiedRows || m.Constant {
+		return 0, nil
+	}
+	chunk := &group.Chunks[m.Index]
+	if chunk.Size > largeGroupBytes {
+		return 0, nil // The pages are held until all are known to fit.
+	}
+	data := s.file.Tail.Narrow(&g.copyWindow, chunk.Offset+chunk.Size, copyReadBytes)
+	if copied, err := g.window.data.encoder.AppendChunk(m, group, data); !copied {
+		return 0, err
+	}
+	return group.Rows, nil
+}

@@ -203,19 +203,33 @@ func (g *gatherer) gather() error {
 			i += int(s.n)
 			continue
 		}
-		c := g.cursors[s.slot]
-		for row, left := s.row, int(s.n); left > 0 && s.flags&(toData|toLog) != 0; {
-			at, err := c.At(row)
-			if err != nil {
-				return g.fault(s, err)
-			}
-			n := min(left, c.Rows-at)
-			g.append(s.flags, &c.Block, at, n)
-			row, left = row+int64(n), left-n
+		if err := g.gatherRows(s); err != nil {
+			return g.fault(s, err)
 		}
 		if s.flags&lastOfFile != 0 {
 			g.leave(s)
 		}
+	}
+	return nil
+}
+
+func (g *gatherer) gatherRows(s *step) error {
+	c, to := g.cursors[s.slot], s.flags&(toData|toLog)
+	for row, end := s.row, s.row+int64(s.n); row < end && to != 0; {
+		if end-row >= g.sizes.copiedRows && to == toData {
+			if n, err := g.copyPages(g.window.sources[s.slot], row, end); err != nil {
+				return err
+			} else if row += n; n > 0 {
+				continue
+			}
+		}
+		at, err := c.At(row)
+		if err != nil {
+			return err
+		}
+		n := min(int(end-row), c.Rows-at)
+		g.append(to, &c.Block, at, n)
+		row += int64(n)
 	}
 	return nil
 }

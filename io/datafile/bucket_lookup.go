@@ -34,6 +34,9 @@ type lookupRun struct {
 	// ceilings bound the key's first column in the pages of one row group.
 	ceilings     []pqfile.Ceiling
 	ceilingGroup int
+	// overshot is a row that a skip found to be too far. Nothing is skipped until the batches
+	// have reached it, or the same skip would be tried and undone for each of them.
+	overshot int64
 }
 
 func newFinder(b *bucketMerge, above []*source) finder {
@@ -177,6 +180,7 @@ func (f *finder) readTowards(r *lookupRun, key sortkey.Key) error {
 		if err := f.readKeys(&r.batch, s, row); err != nil || r.batch.At(0).Compare(key) <= 0 {
 			return err
 		}
+		r.overshot = row
 	}
 	return nil
 }
@@ -187,7 +191,7 @@ func (f *finder) pageStarts(r *lookupRun, key sortkey.Key) (starts []int64, err 
 	s, row := r.files[0], r.batch.end()
 	starts = append(starts, row)
 	m := &s.mapping.columns[f.data.records.columnOf[f.rules.Key[0]]]
-	if m.Constant || m.Cast != nil {
+	if m.Constant || m.Cast != nil || row < r.overshot {
 		return starts, nil
 	}
 	for g := s.file.GroupOf(row); g < len(s.file.Groups); g++ {

@@ -52,7 +52,10 @@ type openSource struct {
 }
 
 // addSources numbers the job's files, and returns its inputs.
-func (b *bucketMerge) addSources() (inputs []*source, err error) {
+func (b *bucketMerge) addSources(ctx context.Context) (inputs []*source, err error) {
+	if err := b.checkKeys(ctx); err != nil {
+		return nil, err
+	}
 	for _, files := range [][]Input{b.job.Inputs, b.job.Above} {
 		for i := range files {
 			if _, err := b.addSource(&files[i]); err != nil {
@@ -70,6 +73,29 @@ func (b *bucketMerge) addSources() (inputs []*source, err error) {
 		s.number = i
 	}
 	return inputs, nil
+}
+
+// checkKeys refuses a file that was written with another key, even if it is never opened:
+// its bounds decide that, and would be misread.
+func (b *bucketMerge) checkKeys(ctx context.Context) error {
+	files, checked := b.job.Inputs, map[int64]bool{b.job.Schema.ID: true}
+	if b.rules.Lookup {
+		files = slices.Concat(files, b.job.Above)
+	}
+	for _, in := range files {
+		if checked[in.File.SchemaID] {
+			continue
+		}
+		old, err := b.mapper.schemaOf(ctx, &in)
+		if err != nil {
+			return err
+		}
+		if err := checkSameKey(old, b.job.Schema); err != nil {
+			return inputError(in.Path, err)
+		}
+		checked[in.File.SchemaID] = true
+	}
+	return nil
 }
 
 func (b *bucketMerge) addSource(in *Input) (*source, error) {

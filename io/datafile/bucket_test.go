@@ -95,6 +95,62 @@ func TestRowGroupsThatOverlapNothingAndDoNotChangeAreCopied(t *testing.T) {
 	}
 }
 
+func TestSmallRowGroupsJoinALargeOneWithTheirPlainPagesCopied(t *testing.T) {
+	const rows = 300
+	s := keyedSchema(fieldsOf("id BIGINT NOT NULL", "note STRING", "sparse STRING", "few INT", "list ARRAY<BIGINT>"))
+	files := make([][]kv, 5)
+	for id := range len(files) * rows {
+		values := record{0: number(id), 1: fmt.Sprint("note ", id), 2: fmt.Sprint("sparse ", id), 3: number(id % 3), 4: []any{number(id)}}
+		if id%7 == 0 {
+			delete(values, 2)
+		}
+		files[id/rows] = append(files[id/rows], kv{values: values, sequence: int64(id)})
+	}
+	update := []kv{{files[3][5].values, 1e6, deletion}}
+	// The pages of each column show which were copied. One ends wherever copying was tried.
+	for name, c := range map[string]struct {
+		write func(*memoryStore, []kv) datafile.Input
+		pages []int
+	}{
+		"one page": {func(st *memoryStore, f []kv) datafile.Input { return st.putOwn(t, s, 0, f) }, []int{5, 1, 1, 5, 5, 5, 1, 1}},
+		"three pages": {func(st *memoryStore, f []kv) datafile.Input {
+			return st.putOwn(t, s, 0, f, "parquet.page.row.count.limit=100")
+		}, []int{13, 1, 1, 13, 13, 4, 1, 1}},
+		"another codec": {func(st *memoryStore, f []kv) datafile.Input {
+			return st.putOwn(t, s, 0, f, "file.compression=snappy")
+		}, []int{1, 1, 1, 1, 1, 1, 1, 1}},
+		"version 2": {func(st *memoryStore, f []kv) datafile.Input {
+			return st.put(s, 0, f, rows, asPyarrow, zstd, parquet.WithDictionaryDefault(false), parquet.WithDataPageVersion(parquet.DataPageV2))
+		}, nil},
+	} {
+		st := newBucketStore()
+		job := bucketJob(s, st.put(s, 0, update, 1))
+		for _, f := range files {
+			job.Inputs = append(job.Inputs, c.write(st, f))
+		}
+		job.Shrink(1<<20, 64, true)
+		result := mergeBucket(t, st, job)
+		st.expectRecords(t, job, result.Files, paimon.SourceCompact, newest(slices.Concat(files...), update))
+		out := must(file.NewParquetReader(bytes.NewReader(st.files[store.Join(bucketDir, result.Files[0].FileName)])))
+		var pages []int
+		for i := range out.MetaData().NumColumns() {
+			pages = append(pages, len(must(must(out.GetPageIndexReader().RowGroup(0)).GetOffsetIndex(i)).GetPageLocations()))
+		}
+		if out.NumRowGroups() != 1 || c.pages != nil && !slices.Equal(pages, c.pages) {
+			t.Errorf("%s gave %d row groups, and the pages %v", name, out.NumRowGroups(), pages)
+		}
+
+		copied := job.Inputs[2].Path
+		offset := must(must(file.NewParquetReader(bytes.NewReader(st.files[copied]))).RowGroup(0).MetaData().ColumnChunk(5)).DataPageOffset()
+		if st.files[copied][offset-1] ^= 1; c.pages != nil {
+			_, err := datafile.MergeBucket(t.Context(), st, job)
+			if fault, ok := errors.AsType[*datafile.InputError](err); !ok || fault.Path != copied || !errors.Is(err, datafile.ErrDamaged) {
+				t.Errorf("%s with a changed bit gave %v", name, err)
+			}
+		}
+	}
+}
+
 // countingStore counts the bytes that are read of one file.
 type countingStore struct {
 	store.Store
@@ -133,6 +189,39 @@ func TestALookupReadsOnlyThePagesOfItsKeys(t *testing.T) {
 	}
 	if read := counted.bytes.Load(); read > above.File.FileSize/10 {
 		t.Errorf("read %d of %d bytes", read, above.File.FileSize)
+	}
+}
+
+func TestALookupOfAKeyBetweenTwoRowGroupsReadsThemOnlyAFewTimes(t *testing.T) {
+	const rows = 30_000
+	st, s := newBucketStore(), keyedSchema(fieldsOf("id STRING NOT NULL"), "deletion-vectors.enabled=true", "data-file.thin-mode=true")
+	key := func(id int) kv { return kv{values: record{0: fmt.Sprintf("%030d", id)}} }
+	var top []kv
+	for id := range rows + 100 {
+		top = append(top, key(2*id))
+	}
+	above := st.put(s, 5, top, rows, asPyarrow, uncompressed, parquet.WithDictionaryDefault(false))
+	counted := &countingStore{Store: st, path: above.Path}
+	result := mergeBucket(t, counted, lookupJob(s, st.put(s, 0, []kv{key(2*rows - 1), key(2*rows + 2)}, 9), above))
+	if got := result.Marked[above.File.FileName].ToArray(); !slices.Equal(got, []uint64{rows + 1}) {
+		t.Errorf("marked %v", got)
+	}
+	if read := counted.bytes.Load(); read > 3*above.File.FileSize {
+		t.Errorf("read %d bytes of a file of %d", read, above.File.FileSize)
+	}
+}
+
+func TestAFileWithAnotherKeyIsRefusedEvenIfItWouldNotBeOpened(t *testing.T) {
+	st, old := newBucketStore(), keyedSchema(fieldsOf("id INT NOT NULL", "note STRING"))
+	s := keyedSchema(noteFields, "deletion-vectors.enabled=true")
+	s.ID = 1
+	// Read as a BIGINT, the bound -1 is above four billion.
+	narrow, wide := st.put(old, 5, notes(-1, 0, 1, 10), 9), st.put(s, 0, notes(-1, 0, 1, 20), 9)
+	for name, job := range map[string]datafile.BucketJob{"above": lookupJob(s, wide, narrow), "an input": bucketJob(s, narrow)} {
+		_, err := datafile.MergeBucket(t.Context(), st, job)
+		if fault, ok := errors.AsType[*datafile.InputError](err); !ok || fault.Path != narrow.Path || !errors.Is(err, datafile.ErrUnsupported) {
+			t.Errorf("%s gave %v", name, err)
+		}
 	}
 }
 

@@ -5,6 +5,7 @@ package datafile
 func (j *BucketJob) Shrink(windowRows, runs int, roomy bool) {
 	sizes := usualSizes
 	sizes.groupRows, sizes.leastRows, sizes.runBytes = int64(windowRows), 1, int64(runs)*leastRunBytes
+	sizes.copiedRows = 1
 	if !roomy {
 		sizes.keptBytes, sizes.fileBytes = 0, 1
 	}

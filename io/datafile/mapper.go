@@ -59,8 +59,8 @@ func newMapper(job *Job) (*mapper, error) {
 // and how to read them.
 func (p *mapper) open(ctx context.Context, in *fetched) ([]pqfile.Group, *mapping, error) {
 	switch {
-	case in.Schema == nil && p.schemas == nil, in.Schema != nil && in.Schema.ID != in.File.SchemaID:
-		return nil, nil, fmt.Errorf("merge %q: its schema %d was not given", in.Path, in.File.SchemaID)
+	case !p.hasSchema(in.Input):
+		return nil, nil, noSchema(in.Input)
 	case in.File.SchemaID > p.current.ID:
 		// Columns that were added since would be lost.
 		return nil, nil, pqfile.Unsupported("its schema %d is newer than the job's, %d", in.File.SchemaID, p.current.ID)
@@ -83,16 +83,14 @@ func (p *mapper) open(ctx context.Context, in *fetched) ([]pqfile.Group, *mappin
 	return footer.Groups, mapping, err
 }
 
-func (p *mapper) mapping(ctx context.Context, in *Input, footer *pqfile.Footer) (_ *mapping, err error) {
+func (p *mapper) mapping(ctx context.Context, in *Input, footer *pqfile.Footer) (*mapping, error) {
 	key := mappingKey{in.File.SchemaID, footer.SchemaKey}
 	if known, ok := p.mappings[key]; ok {
 		return known, nil
 	}
-	old := in.Schema
-	if old == nil {
-		if old, err = p.schemas(ctx, in.File.SchemaID); err != nil {
-			return nil, err
-		}
+	old, err := p.schemaOf(ctx, in)
+	if err != nil {
+		return nil, err
 	}
 	columns, err := p.columns(footer, old)
 	if err != nil {
@@ -107,12 +105,28 @@ func (p *mapper) mapping(ctx context.Context, in *Input, footer *pqfile.Footer) 
 	return made, nil
 }
 
+func (p *mapper) hasSchema(in *Input) bool {
+	return in.Schema == nil && p.schemas != nil || in.Schema != nil && in.Schema.ID == in.File.SchemaID
+}
+
+func noSchema(in *Input) error {
+	return fmt.Errorf("merge %q: its schema %d was not given", in.Path, in.File.SchemaID)
+}
+
+// schemaOf returns the schema that a file was written with.
+func (p *mapper) schemaOf(ctx context.Context, in *Input) (*paimon.Schema, error) {
+	switch {
+	case !p.hasSchema(in):
+		return nil, noSchema(in)
+	case in.Schema != nil:
+		return in.Schema, nil
+	}
+	return p.schemas(ctx, in.File.SchemaID)
+}
+
 func (p *mapper) columns(footer *pqfile.Footer, old *paimon.Schema) ([]column.Mapping, error) {
 	if p.records == nil {
 		return layout.Mappings(footer.Schema, old.Fields, p.current.Fields, p.partition)
-	}
-	if err := checkSameKey(old, p.current); err != nil {
-		return nil, err
 	}
 	columns, err := layout.Mappings(footer.Schema, layout.RecordFields(old.Fields), layout.RecordFields(p.current.Fields), p.partition)
 	if err != nil {

@@ -42,12 +42,45 @@ func (w *PageWriter) HoldDictionary(h *HeldPages, plain []byte, entries int) {
 }
 
 func (w *PageWriter) hold(h *HeldPages, kind int32, plain []byte, values int, encoding parquet.Encoding) heldPage {
-	from, body := len(h.bodies), w.Compress(nil, plain)
+	return h.keep(page{kind: kind, values: int32(values), encoding: encoding, plainSize: int32(len(plain))}, w.Compress(nil, plain))
+}
+
+func (h *HeldPages) keep(header page, body []byte) heldPage {
+	from := len(h.bodies)
 	if from+len(body) > cap(h.bodies) {
 		h.bodies = slices.Grow(h.bodies, from+len(body)) // Doubling leaves less garbage than append does.
 	}
 	h.bodies = append(h.bodies, body...)
-	return heldPage{page: page{kind: kind, values: int32(values), encoding: encoding, plainSize: int32(len(plain))}, from: from, to: len(h.bodies)}
+	return heldPage{page: header, from: from, to: len(h.bodies)}
+}
+
+// IsPlain reports whether the footer lists no encoding of values but PLAIN.
+func (c *Chunk) IsPlain() bool {
+	return c.encodings&^levelEncodings == setOf(parquet.Encodings.Plain)
+}
+
+// HoldChunk adds the pages of another file's flat chunk to h as they are, from a row on.
+// The chunk must have Stats, which then stand for each page's. Unless all pages are of the
+// kind that HoldPage makes without a dictionary, it adds none and returns false.
+func (w *PageWriter) HoldChunk(h *HeldPages, data *Window, c *Chunk, firstRow int64) (bool, error) {
+	before, s, fits := *h, newScanner(data, c), true
+	hasLevels := w.chunk.meta.Descr().MaxDefinitionLevel() > 0
+	var plainSize int64
+	for fits && s.scan() {
+		p := &s.page
+		// Only a lone page is known to have all of the chunk's nulls.
+		fits = p.kind == dataPage && p.encoding == parquet.Encodings.Plain && (!hasLevels || p.defEncoding == parquet.Encodings.RLE) &&
+			p.values > 0 && (c.Stats.Nulls == 0 || int64(p.values) == c.Values)
+		held := h.keep(page{kind: dataPage, values: p.values, encoding: p.encoding, plainSize: p.plainSize}, p.body)
+		held.firstRow, held.stats = firstRow+s.values-int64(p.values), *c.Stats
+		h.pages, plainSize = append(h.pages, held), plainSize+int64(len(p.whole)-len(p.body))+int64(p.plainSize)
+	}
+	// No checksum covers a header. If the sizes disagree, decoding shows which is wrong.
+	if !fits || s.err != nil || plainSize != c.plainSize {
+		*h = before
+		return false, s.err
+	}
+	return true, nil
 }
 
 // WriteHeld appends the pages of h, which were compressed with the chunk's codec.

@@ -103,6 +103,27 @@ func (e *Encoder) Append(b *Block, row, n int) {
 	}
 }
 
+// AppendChunk adds a row group's rows by copying the pages of a flat column, which spares
+// decoding and compressing them. It returns false if the rows have to go through Append.
+func (e *Encoder) AppendChunk(m *Mapping, group *pqfile.Group, data *pqfile.Window) (copied bool, err error) {
+	chunk := m.CopySource(group, e.settings.Codec)
+	if chunk == nil || !chunk.IsPlain() || e.maxRep > 0 || chunk.Values != group.Rows || e.numbering && e.hasDictionary {
+		return false, nil
+	}
+	if e.rows > 0 {
+		e.endPage()
+	}
+	// Readers take no page with a dictionary after one without.
+	if e.err != nil || e.numbering && e.hasDictionary {
+		return false, nil
+	}
+	e.passOn()
+	if copied, err = e.out.HoldChunk(e.held, data, chunk, e.written); copied {
+		e.numbering, e.written = false, e.written+group.Rows
+	}
+	return copied, err
+}
+
 func (e *Encoder) appendWords(b *Block, row, n int) {
 	words, defs := e.words, b.Defs[row:row+n]
 	for i, word := range b.Words[row : row+n] {
