@@ -39,12 +39,13 @@ linters:
             - {pkg: github.com/lakedredge/dredge/internal/testkit, desc: it is only for tests}
             - {pkg: github.com/lakedredge/dredge/examples, desc: nothing is built on them}
         pure:
-          files: ["**/model/**", "**/internal/{javatime,partitions,streamplan,tagging}/**", "!$test"]
+          files: ["**/model/**", "**/internal/{javatime,mergetree,partitions,streamplan,tagging}/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/lakedredge/dredge/model
             - github.com/lakedredge/dredge/internal/field
             - github.com/lakedredge/dredge/internal/javatime
+            - github.com/lakedredge/dredge/internal/mergetree
             - github.com/lakedredge/dredge/internal/partitions
             - github.com/lakedredge/dredge/internal/pattern
             - github.com/lakedredge/dredge/internal/tagging
@@ -65,6 +66,7 @@ linters:
             - github.com/lakedredge/dredge/io
             - github.com/lakedredge/dredge/internal/field
             - github.com/lakedredge/dredge/internal/hint
+            - github.com/lakedredge/dredge/internal/mergetree
             - github.com/lakedredge/dredge/internal/par
             - github.com/lakedredge/dredge/internal/pattern
             - github.com/lakedredge/dredge/internal/runstate

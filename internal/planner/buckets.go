@@ -10,10 +10,10 @@ import (
 
 	"github.com/lakedredge/dredge/internal/bucketfiles"
 	"github.com/lakedredge/dredge/internal/field"
+	"github.com/lakedredge/dredge/internal/mergetree"
 	"github.com/lakedredge/dredge/io/table"
 	"github.com/lakedredge/dredge/io/vectors"
 	"github.com/lakedredge/dredge/model/compaction"
-	"github.com/lakedredge/dredge/model/mergetree"
 	"github.com/lakedredge/dredge/model/paimon"
 )
 

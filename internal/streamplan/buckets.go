@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lakedredge/dredge/internal/mergetree"
 	"github.com/lakedredge/dredge/model/compaction"
-	"github.com/lakedredge/dredge/model/mergetree"
 )
 
 // Keyed is what a [Cursor] holds only for a primary-key table.

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/lakedredge/dredge/internal/mergetree"
 	"github.com/lakedredge/dredge/model/compaction"
-	"github.com/lakedredge/dredge/model/mergetree"
 )
 
 const (

@@ -12,11 +12,11 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
+	"github.com/lakedredge/dredge/internal/mergetree"
 	"github.com/lakedredge/dredge/io/datafile/internal/column"
 	"github.com/lakedredge/dredge/io/datafile/internal/engine"
 	"github.com/lakedredge/dredge/io/internal/pqfile"
 	"github.com/lakedredge/dredge/io/store"
-	"github.com/lakedredge/dredge/model/mergetree"
 	"github.com/lakedredge/dredge/model/paimon"
 )
 
@@ -130,8 +130,8 @@ func (j *BucketJob) checkLevels() error {
 	return nil
 }
 
-// CheckBucketTable is [CheckTable] for [MergeBucket]. What [mergetree.ReadRules] refuses
-// matches both ErrUnsupported and the error that it gives.
+// CheckBucketTable is [CheckTable] for [MergeBucket]. The refusal of an option on merging
+// matches ErrUnsupported, and is a compaction.Unsupported too.
 func CheckBucketTable(schema *paimon.Schema) error {
 	levels := []int32{1}
 	for option := range perLevelOptions {

@@ -8,12 +8,12 @@ import (
 
 	"github.com/apache/arrow-go/v18/parquet/schema"
 
+	"github.com/lakedredge/dredge/internal/mergetree"
 	"github.com/lakedredge/dredge/io/datafile/internal/column"
 	"github.com/lakedredge/dredge/io/datafile/internal/layout"
 	"github.com/lakedredge/dredge/io/datafile/internal/sortkey"
 	"github.com/lakedredge/dredge/io/internal/pqfile"
 	"github.com/lakedredge/dredge/model/compaction"
-	"github.com/lakedredge/dredge/model/mergetree"
 	"github.com/lakedredge/dredge/model/paimon"
 )
 

@@ -7,10 +7,10 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
+	"github.com/lakedredge/dredge/internal/mergetree"
 	"github.com/lakedredge/dredge/io/datafile/internal/engine"
 	"github.com/lakedredge/dredge/io/datafile/internal/sortkey"
 	"github.com/lakedredge/dredge/io/internal/pqfile"
-	"github.com/lakedredge/dredge/model/mergetree"
 )
 
 // lookupReads read little more than the footer, since most columns may not be needed.

@@ -6,9 +6,9 @@ import (
 	"context"
 	"slices"
 
+	"github.com/lakedredge/dredge/internal/mergetree"
 	"github.com/lakedredge/dredge/io/datafile/internal/engine"
 	"github.com/lakedredge/dredge/io/store"
-	"github.com/lakedredge/dredge/model/mergetree"
 )
 
 // leastRunBytes and mostRunBytes bound the guess at what reading a run holds in memory.

@@ -9,7 +9,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/lakedredge/dredge/model/mergetree"
+	"github.com/lakedredge/dredge/internal/mergetree"
 )
 
 // Kind is a record's kind, as files store it.

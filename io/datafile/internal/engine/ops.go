@@ -6,7 +6,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/lakedredge/dredge/model/mergetree"
+	"github.com/lakedredge/dredge/internal/mergetree"
 )
 
 // Op is what a record does to some columns of a fold: an action, and flags.

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/lakedredge/dredge/model/mergetree"
+	"github.com/lakedredge/dredge/internal/mergetree"
 )
 
 func TestBatchScenarios(t *testing.T) {
