@@ -3,6 +3,7 @@ package planner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -11,6 +12,7 @@ import (
 	"github.com/lakedredge/dredge/internal/bucketfiles"
 	"github.com/lakedredge/dredge/internal/field"
 	"github.com/lakedredge/dredge/internal/mergetree"
+	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/io/table"
 	"github.com/lakedredge/dredge/io/vectors"
 	"github.com/lakedredge/dredge/model/compaction"
@@ -82,6 +84,15 @@ func (b *Buckets) Admit(ctx context.Context, other *compaction.OtherCompactor) (
 // NeedsEvidence reports whether the table is taken only if a bucket is [Buckets.Outgrown].
 func (b *Buckets) NeedsEvidence() bool {
 	return !b.config.Buckets.Named && !compaction.WriteOnly(b.base.Schema.Options)
+}
+
+// Unproven is for an error of [Buckets.ReadAll] in a table that needs evidence. A table
+// whose manifests are damaged or denied gives none, so it is skipped like any that gives none.
+func Unproven(err error) error {
+	if errors.Is(err, table.ErrDamaged) || errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrDenied) {
+		return fmt.Errorf("%w: %w", compaction.Unsupported("its writers may compact it themselves, as it is not write-only, and its sorted runs cannot be counted"), err)
+	}
+	return err
 }
 
 // Outgrown reports whether a bucket that was read shows that its writers do not compact.
@@ -201,11 +212,15 @@ func (b *Buckets) scan(ctx context.Context) error {
 		return err
 	}
 	ids, err := b.ReadAll(ctx)
-	if err != nil {
+	switch {
+	case err != nil && b.NeedsEvidence():
+		return Unproven(err)
+	case err != nil:
 		return err
-	} else if b.NeedsEvidence() && !b.Outgrown() {
+	case b.NeedsEvidence() && !b.Outgrown():
 		return ErrWritersCompact
 	}
+	writersMayCompact := !compaction.WriteOnly(b.base.Schema.Options) && !b.Outgrown()
 	var tasks []compaction.Task
 	backlogs := make(map[compaction.BucketID]compaction.Backlog, len(ids))
 	for _, id := range ids {
@@ -218,6 +233,10 @@ func (b *Buckets) scan(ctx context.Context) error {
 		delete(b.read, id)
 	}
 	b.Survey.Buckets, b.Survey.Unmatched = compaction.SurveyBuckets(b.base.Schema, backlogs), b.Unmatched.Parts()
+	// A batch writer, or a stream that has only just begun, does not show as another compactor.
+	if len(tasks) > 0 && b.base.Rules.Lookup && writersMayCompact {
+		b.Survey.Notes = append(b.Survey.Notes, "it is not write-only, and in lookup mode a writer that compacts beside dredge can leave duplicate rows; set write-only=true")
+	}
 	for _, o := range b.Obstacles[:min(len(b.Obstacles), maxNamedObstacles)] {
 		b.Survey.Notes = append(b.Survey.Notes, fmt.Sprintf("the bucket of %q was not compacted, since that file cannot be rewritten: %s", o.Name, o.Reason))
 	}

@@ -94,7 +94,7 @@ func TestPlanningKeepsLittleForEachFile(t *testing.T) {
 		}
 	})
 	t.Logf("planning %d files holds %d bytes", files, held)
-	if b := survey.Buckets; held > files*maxBytesEach || b.SortedRuns != int64(files) || len(b.Listed) != compaction.MaxListedBuckets {
+	if b := survey.Buckets; held > files*maxBytesEach || b.SortedRuns != int64(files) || len(b.Listed) != 1_000 {
 		t.Errorf("it holds %d bytes for %d sorted runs, and lists %d buckets", held, b.SortedRuns, len(b.Listed))
 	}
 }

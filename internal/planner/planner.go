@@ -51,7 +51,11 @@ func (c Config) Check(schema *paimon.Schema) (err error) {
 	}
 	_, selectionErr := c.Selection.Bind(schema)
 	_, bucketsErr := c.Buckets.Bind(schema)
-	return cmp.Or(err, selectionErr, bucketsErr)
+	// Among many tables, one with a primary key may be another job's, and must not fail the run.
+	if err = cmp.Or(err, selectionErr); err != nil && len(schema.PrimaryKeys) > 0 && !c.Buckets.Named {
+		return compaction.Unsupported(err.Error())
+	}
+	return cmp.Or(err, bucketsErr)
 }
 
 // Planner plans one table. It is not safe for concurrent use.

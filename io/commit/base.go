@@ -57,12 +57,21 @@ func ReadCompactable(ctx context.Context, st store.Store, t compaction.Table) (*
 	return readCompactable(ctx, st, t, func(schema *paimon.Schema) error {
 		if len(schema.PrimaryKeys) == 0 {
 			return compaction.CheckTable(schema)
-		} else if err := compaction.CheckKeyedTable(schema); err != nil {
-			return err
 		}
-		_, err := mergetree.ReadRules(schema)
-		return err
+		return checkKeyed(schema)
 	})
+}
+
+// checkKeyed skips a primary-key table with an option that cannot be read. It may be
+// another job's table, and is then no reason for a run over many to fail.
+func checkKeyed(schema *paimon.Schema) error {
+	rules, rulesErr := mergetree.ReadRules(schema)
+	_, pickerErr := mergetree.ReadPicker(schema.Options, rules)
+	_, optionsErr := compaction.ReadOptions(schema.Options)
+	if err := cmp.Or(compaction.CheckKeyedTable(schema), rulesErr, pickerErr, optionsErr, new(Base).readOptions(schema.Options)); err != nil {
+		return compaction.Unsupported(err.Error())
+	}
+	return nil
 }
 
 func readCompactable(ctx context.Context, st store.Store, t compaction.Table, check func(*paimon.Schema) error) (*Base, error) {

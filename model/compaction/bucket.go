@@ -114,8 +114,8 @@ type BucketTask struct {
 	ChangelogRows int64 `json:"changelog_rows"`
 }
 
-// MaxListedBuckets is how many buckets a [BucketSurvey] lists.
-const MaxListedBuckets = 1_000
+// maxListedBuckets is how many buckets a [BucketSurvey] lists.
+const maxListedBuckets = 1_000
 
 // BucketSurvey describes the buckets of a primary-key table.
 type BucketSurvey struct {
@@ -124,7 +124,7 @@ type BucketSurvey struct {
 	Backlog
 	// After is Backlog with a job's commits applied, or nil if it made none.
 	After *Backlog `json:"after,omitempty"`
-	// Listed are the buckets with the most hidden rows, and then the most sorted runs.
+	// Listed are the 1,000 buckets with the most hidden rows, and then the most sorted runs.
 	Listed []ListedBucket `json:"listed"`
 }
 
@@ -145,7 +145,7 @@ func SurveyBuckets(schema *paimon.Schema, backlogs map[BucketID]Backlog) *Bucket
 		return cmp.Or(cmp.Compare(y.HiddenRows, x.HiddenRows), cmp.Compare(y.SortedRuns, x.SortedRuns), a.Compare(b))
 	})
 	for i, id := range ids {
-		if s.Backlog = s.plus(backlogs[id], 1); i < MaxListedBuckets {
+		if s.Backlog = s.plus(backlogs[id], 1); i < maxListedBuckets {
 			s.Listed = append(s.Listed, ListedBucket{Partition: PartitionName(schema, []byte(id.Partition)), Number: id.Number, Backlog: backlogs[id]})
 		}
 	}

@@ -2,6 +2,7 @@ package compaction
 
 import (
 	"fmt"
+	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -35,6 +36,19 @@ type BucketPolicy struct {
 	// StoppedBeforeMillis is the word of a user who named the table that any other
 	// compactor had stopped by this Unix time. Compactions before it then do not count.
 	StoppedBeforeMillis int64
+	// Assumed are the job's options that [BearsOnMerging]. A primary-key table is skipped
+	// unless it has the same: the job that they were written for would merge it otherwise.
+	Assumed paimon.Options
+}
+
+// BearsOnMerging reports whether an option decides a primary-key table's rows or its
+// changelog, so that it can be neither replaced nor passed over.
+func BearsOnMerging(key string) bool {
+	family, _, _ := strings.Cut(key, ".")
+	return !Overridable(key) && slices.Contains([]string{
+		"merge-engine", "deduplicate", "first-row", "partial-update", "aggregation", "fields", "sequence", "ignore-delete",
+		"changelog-producer", "deletion-vectors", "force-lookup", "num-levels", "record-level",
+	}, family)
 }
 
 // Validate returns the first fault that shows without a table.
@@ -76,8 +90,13 @@ func (p BucketPolicy) ranges() (ranges [][2]int64, _ error) {
 	return ranges, nil
 }
 
-// Bind checks Buckets against a table, and returns a test for the number of a bucket.
+// Bind checks Assumed and Buckets against a table, and returns a test for the number of a bucket.
 func (p BucketPolicy) Bind(schema *paimon.Schema) (picks func(bucket int32) bool, _ error) {
+	for _, key := range slices.Sorted(maps.Keys(p.Assumed)) {
+		if len(schema.PrimaryKeys) > 0 && !strings.EqualFold(p.Assumed[key], schema.Options[key]) {
+			return nil, unsupported(field.Text("{TableOptions} has %s=%s and the table does not, and dredge merges only by the table's own options; alter the table, or leave it out"), key, p.Assumed[key])
+		}
+	}
 	ranges, err := p.ranges()
 	if err != nil || ranges == nil {
 		return func(int32) bool { return true }, err

@@ -46,7 +46,8 @@ type Config struct {
 	Tables catalog.Selection
 	// TableOptions replace each table's own for this run. Those that are not
 	// [compaction.Overridable] and do not bear on the duties have no effect: see
-	// [Config.UnusedOptions].
+	// [Config.UnusedOptions]. But a primary-key table is skipped if it disagrees with
+	// one that [compaction.BearsOnMerging].
 	TableOptions map[string]string
 
 	// Partitions picks partitions by value.
@@ -76,7 +77,7 @@ type Config struct {
 	// however they are given: "automatic_tags", "tag_expiry", "partition_expiry",
 	// "consumer_expiry", "snapshot_expiry" and "changelog_expiry"; or "all". By default
 	// they are the last three, and each of the others gets a warning where it is due. A
-	// table that is skipped, or found damaged, gets none.
+	// table that is skipped, found damaged, or has another compactor, gets none.
 	Duties []string
 	// TimeZone is that of the tables' writers, in which tags and partitions fall due: see
 	// [action.LoadZone]. By default it is this process's.
@@ -128,7 +129,8 @@ func (c Config) zone() string { return cmp.Or(c.TimeZone, localzone.Name()) }
 
 // bucketPolicy takes the time of the launch.
 func (c Config) bucketPolicy(launched time.Time) compaction.BucketPolicy {
-	policy := compaction.BucketPolicy{Strategy: c.Strategy, Buckets: c.Buckets, Named: c.Tables.NamesOneTable()}
+	policy := compaction.BucketPolicy{Strategy: c.Strategy, Buckets: c.Buckets, Named: c.Tables.NamesOneTable(), Assumed: maps.Clone(c.TableOptions)}
+	maps.DeleteFunc(policy.Assumed, func(key, _ string) bool { return !compaction.BearsOnMerging(key) })
 	if c.OtherCompactorStopped {
 		policy.StoppedBeforeMillis = launched.UnixMilli()
 	}
@@ -210,7 +212,7 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	err = errors.Join(err, result.read(context.WithoutCancel(ctx), run, tables, skipped, config.TableOptions["branch"], ranToEnd))
 	result.warnOfUnmatched()
 	if err == nil {
-		err = result.performDuties(ctx, run, choice.Tables, config)
+		err = result.performDuties(ctx, run, choice.Tables, config, config.bucketPolicy(launched))
 	}
 	if err == nil && config.Tables.NamesOneTable() && result.Tables[0].Reason != "" {
 		err = fmt.Errorf("table %q cannot be compacted: %s", result.Tables[0].Name, result.Tables[0].Reason)
@@ -236,7 +238,7 @@ func build(s beam.Scope, env transforms.Env, tables []compaction.Table, found []
 	}
 	outcomes, err := committing.Commit(s, env, rewritten, committing.Params{Guard: config.Guard})
 	if err == nil && config.Runner.Detaches() && config.hasDuties() {
-		addFinalExpiry(s, env, outcomes, found, config)
+		addFinalExpiry(s, env, outcomes, found, config, params.Buckets)
 	}
 	return err
 }

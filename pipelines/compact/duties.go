@@ -118,9 +118,11 @@ type maintained struct {
 	sound []catalog.Table
 	// damaged tables keep all that they have, since they may have to be rolled back.
 	damaged []compaction.TableReport
-	// others were skipped, or could not be planned. The job that does compact one has its
-	// duties, perhaps under options of its own, and a dropped partition could fail its commit.
+	// others were skipped, could not be planned, or have another compactor. The job that compacts one
+	// has its duties, perhaps under options of its own, and a dropped partition could fail its commit.
 	others []compaction.TableReport
+	// unchecked tables may have another compactor. Their Reason says why that is not known.
+	unchecked []compaction.TableReport
 }
 
 // sortTables takes each table's names from found, since a catalog's lock goes by them.
@@ -143,8 +145,19 @@ func sortTables(reports []compaction.TableReport, found []catalog.Table) (m main
 }
 
 // performDuties follows the last commit, so it delays none.
-func (r *Result) performDuties(ctx context.Context, run *runners.Run, found []catalog.Table, config Config) error {
+func (r *Result) performDuties(ctx context.Context, run *runners.Run, found []catalog.Table, config Config, policy compaction.BucketPolicy) error {
 	d, branch, tables := config.dutyParams(), config.TableOptions["branch"], sortTables(r.Tables, found)
+	if config.hasDuties() {
+		why, err := tables.leaveToOthers(ctx, run.Env, r.Tables, branch, policy)
+		if err != nil {
+			return err
+		}
+		for i, t := range r.Tables {
+			if why[t.Path] != "" {
+				r.Tables[i].Notes = append(t.Notes, why[t.Path])
+			}
+		}
+	}
 	if len(d.Actions) > 0 {
 		if err := r.performActions(ctx, run, tables, d, branch); err != nil {
 			return err
@@ -197,12 +210,13 @@ func (r *Result) performActions(ctx context.Context, run *runners.Run, tables ma
 	add := func(reports []compaction.TableReport, status sweep.Status, reason string) {
 		for _, t := range reports {
 			result.Tables = append(result.Tables, action.Report{
-				Name: t.Name, Path: t.Path, Branch: cmp.Or(branch, table.MainBranch), Status: status, Reason: reason, Edits: []action.Edit{},
+				Name: t.Name, Path: t.Path, Branch: cmp.Or(branch, table.MainBranch), Status: status, Reason: cmp.Or(reason, t.Reason), Edits: []action.Edit{},
 			})
 		}
 	}
 	add(tables.damaged, sweep.Refused, "a file that it needs is missing or damaged, so its tags and partitions were left as they are")
-	add(tables.others, sweep.Skipped, "it was not compacted, so its duties are left to the job that compacts it")
+	add(tables.unchecked, sweep.Refused, "")
+	add(tables.others, sweep.Skipped, "its duties are left to the job that compacts it")
 	slices.SortStableFunc(result.Tables, func(a, b action.Report) int { return cmp.Compare(a.Name, b.Name) })
 	r.Duties = &result
 	return err

@@ -75,7 +75,7 @@ func (r *Result) expire(ctx context.Context, run *runners.Run, tables maintained
 	if params.Retention.Keep == duties.KeepAll {
 		tables = maintained{sound: slices.DeleteFunc(slices.Clone(tables.sound), func(t catalog.Table) bool { return !deletesTag(params.DeletedTags[t.Path]) })}
 	}
-	if len(tables.sound)+len(tables.damaged) == 0 {
+	if len(tables.sound)+len(tables.damaged)+len(tables.unchecked) == 0 {
 		return nil
 	}
 	result := expire.Result{Run: r.Run, DryRun: r.DryRun, Files: []sweep.File{}}
@@ -84,6 +84,11 @@ func (r *Result) expire(ctx context.Context, run *runners.Run, tables maintained
 	}
 	for _, t := range tables.damaged {
 		result.Tables = append(result.Tables, refusedExpiry(t, params.Branch))
+	}
+	for _, t := range tables.unchecked {
+		refused := refusedExpiry(t, params.Branch)
+		refused.Reason = t.Reason
+		result.Tables = append(result.Tables, refused)
 	}
 	slices.SortStableFunc(result.Tables, func(a, b expire.Table) int { return cmp.Compare(a.Name, b.Name) })
 	r.Expiry = &result
@@ -110,10 +115,13 @@ func warnOfDueTag(t expire.Table) {
 }
 
 // addFinalExpiry is for a job whose launcher has gone by the time of its last commit.
-func addFinalExpiry(s beam.Scope, env transforms.Env, outcomes beam.PCollection, found []catalog.Table, config Config) {
+func addFinalExpiry(s beam.Scope, env transforms.Env, outcomes beam.PCollection, found []catalog.Table, config Config, policy compaction.BucketPolicy) {
 	s = s.Scope("compact.Expire")
 	params := config.expiry()
-	fn := &lastExpiryFn{Env: env, Branch: params.Branch, Options: params.Retention.Options, WriterTimeRetained: config.WriterTimeRetained, Duties: config.dutyParams(), Tables: found}
+	fn := &lastExpiryFn{
+		Env: env, Branch: params.Branch, Options: params.Retention.Options, WriterTimeRetained: config.WriterTimeRetained,
+		Duties: config.dutyParams(), Tables: found, Buckets: policy,
+	}
 	// The side input is empty, and is ready only when every commit has ended.
 	beam.ParDo0(s, fn, beam.Impulse(s), beam.SideInput{Input: beam.ParDo(s, dropOutcomeFn, outcomes)})
 }
@@ -127,6 +135,7 @@ type lastExpiryFn struct {
 	WriterTimeRetained time.Duration
 	Duties             dutyParams
 	Tables             []catalog.Table
+	Buckets            compaction.BucketPolicy
 }
 
 func (fn *lastExpiryFn) ProcessElement(ctx context.Context, _ []byte, _ func(*[]byte) bool) error {
@@ -141,6 +150,15 @@ func (fn *lastExpiryFn) ProcessElement(ctx context.Context, _ []byte, _ func(*[]
 	tables := sortTables(reports, fn.Tables)
 	for _, t := range tables.damaged {
 		slog.Warn("expiry failed", "table", t.Name, "error", refusedExpiry(t, fn.Branch).Err())
+	}
+	why, err := tables.leaveToOthers(ctx, fn.Env, reports, fn.Branch, fn.Buckets)
+	if err != nil {
+		return err
+	}
+	for _, t := range reports {
+		if why[t.Path] != "" {
+			slog.Warn(why[t.Path], "table", t.Name)
+		}
 	}
 	params := fn.Duties.expiry(fn.Branch, fn.Options, fn.WriterTimeRetained)
 	err = permit.Step(ctx, fn.Env.Store, fn.Env.Control, fn.Env.Run, func(ctx context.Context) error { return fn.performActions(ctx, tables.sound) })

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -237,8 +238,106 @@ func TestCompactorThatTurnsUpStopsTheCommit(t *testing.T) {
 				table.Put("a", 2)
 			}))
 			config.Tables.Table = c.table
+			maps.Copy(config.TableOptions, retainOne)
 			result := run(t, config)
 			wantEqual(t, "commits and conflicts", [2]int{result.Commits, result.ConflictedTasks}, [2]int{c.commits, 1 - c.commits})
+			wantEqual(t, "the oldest snapshot", table.Snapshots()[0], 1)
+			wantEqual(t, "the remark", strings.Contains(fmt.Sprint(result.Tables[0].Notes), `left to another job: the streaming job "flink"`), true)
 		})
 	}
+}
+
+var retainOne = map[string]string{"snapshot.num-retained.min": "1", "snapshot.num-retained.max": "1"}
+
+// No commit of ours meets this compactor, since it comes after the last.
+func TestTableIsCheckedForACompactorBeforeItsDuties(t *testing.T) {
+	for name, oldest := range map[string]int64{"nothing": 3, "a compactor": 1, "an outage": 1} {
+		t.Run(name, func(t *testing.T) {
+			s := localSite(t)
+			table := s.createKeyed("t")
+			table.Put("a", 1)
+			table.Put("a", 2)
+			var outage atomic.Bool
+			writesHint := func(call storetest.Call) bool { return call.Mutates && strings.HasSuffix(call.Path, "/LATEST") }
+			config := s.config(before(writesHint, func() {
+				if outage.Store(name == "an outage"); name == "a compactor" {
+					table.CompactAs("flink", nil)
+				}
+			}), func(call storetest.Call) error {
+				if strings.Contains(call.Path, "/schema") && outage.Swap(false) {
+					return storetest.ErrInjected
+				}
+				return nil
+			})
+			config.Tables.Table, config.Duties = "*", []string{"all"}
+			maps.Copy(config.TableOptions, retainOne)
+			result := must(compact.Run(t.Context(), config))
+			wantEqual(t, "commits", result.Commits, 1)
+			wantEqual(t, "the oldest snapshot", table.Snapshots()[0], oldest)
+			wantEqual(t, "it failed", result.Err() != nil, name == "an outage")
+		})
+	}
+}
+
+func TestKeyedTableThatMayBeAnotherJobsFailsNoRunOverMany(t *testing.T) {
+	s := localSite(t)
+	for i, options := range [][]string{
+		{"num-levels", "1"}, {"compaction.min.file-num", "0"}, {"commit.max-retries", "many"}, {"ignore-delete", "yes"},
+		{"file.compression.per.level", "zstd"}, {"write-only", "false"},
+	} {
+		table := s.createKeyed(fmt.Sprint("t", i), options...)
+		if table.Put("a", 1); options[0] == "write-only" {
+			table.Write(table.ManifestPath(table.Latest().DeltaManifestList), []byte("damaged"))
+		}
+	}
+	config := s.config()
+	config.Tables.Table = "*"
+	for _, table := range run(t, config).Tables {
+		wantEqual(t, table.Name, table.Status, compaction.Skipped)
+	}
+	s.createKeyed("u").Put("a", 1)
+	config.Partitions.Partitions = []string{"region=eu"}
+	wantEqual(t, "commits", run(t, config).Commits, 0)
+	config.Tables.Table = "u"
+	_, err := compact.Run(t.Context(), config)
+	wantError(t, err, "region")
+}
+
+// Paimon's job would write a changelog under this option, and its readers would miss what we moved without one.
+func TestKeyedTableIsNotMergedAgainstTheJobsOptions(t *testing.T) {
+	s := localSite(t)
+	agrees, differs := s.createKeyed("t", "changelog-producer", "lookup"), s.createKeyed("u")
+	agrees.Put("a", 1)
+	differs.Put("a", 1)
+	config := s.config()
+	config.Tables.Table, config.TableOptions["changelog-producer"], config.TableOptions["write-only"] = "*", "LOOKUP", "false"
+	reason := run(t, config).Tables[1].Reason
+	wantLevels(t, agrees, "[5]")
+	wantLevels(t, differs, "[0]")
+	wantEqual(t, reason, strings.Contains(reason, "changelog-producer=LOOKUP and the table does not"), true)
+}
+
+func TestNamedTableInLookupModeWarnsOfWritersThatCompact(t *testing.T) {
+	for _, writeOnly := range []bool{true, false} {
+		s := localSite(t)
+		s.createKeyed("t", append(withVectors, "write-only", fmt.Sprint(writeOnly))...).Put("a", 1)
+		wantEqual(t, "the warning", strings.Contains(fmt.Sprint(run(t, s.config()).Tables[0].Notes), "duplicate rows"), !writeOnly)
+	}
+}
+
+func TestVectorOfAnotherBucketsFileOfTheSameNameIsNotApplied(t *testing.T) {
+	s := localSite(t)
+	table := s.createKeyed("t", append(withVectors, "bucket", "2")...)
+	s.withTop(table, "a")
+	top := table.Live()
+	old, renamed := top[1], top[1]
+	old.Kind, renamed.File.FileName = paimon.Delete, top[0].File.FileName
+	table.Write(table.DataPath(renamed), must(table.Store().ReadFile(t.Context(), table.DataPath(old), old.File.FileSize)))
+	table.Commit(paimon.CommitOverwrite, func(*paimon.Snapshot) []paimon.Entry { return []paimon.Entry{old, renamed} })
+	// Each is the first row of its bucket's file.
+	table.Put("a", 2)
+	wantEqual(t, "commits", run(t, s.minor()).Commits, 1)
+	table.Put("a", 1)
+	task := run(t, s.minor()).Tables[0].Tasks[0]
+	wantEqual(t, "the other bucket", fmt.Sprint(task.Status, " ", strings.Contains(task.Reason, "also named")), "skipped true")
 }

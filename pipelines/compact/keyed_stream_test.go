@@ -2,6 +2,7 @@ package compact_test
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -132,6 +133,24 @@ func TestStreamLeavesATableToACompactorThatTurnsUp(t *testing.T) {
 	})
 	st.stop()
 	wantLevels(t, table, "[0 0 0 5]")
+}
+
+func TestStreamExpiresNothingOfATableThatItCompactsBesideAnother(t *testing.T) {
+	s := localSite(t)
+	table := s.createKeyed("t")
+	for range 6 {
+		table.Put("a", 1)
+	}
+	table.CompactAs("flink", nil)
+	config := s.streamConfig()
+	maps.Copy(config.TableOptions, retainOne)
+	st := startStream(t, config)
+	st.until("it has made a pass", func() bool {
+		return strings.Contains(st.log.String(), "left to another job") || table.Snapshots()[0] > 1
+	})
+	st.stop()
+	wantLevels(t, table, "[5]")
+	wantEqual(t, "the oldest snapshot", table.Snapshots()[0], 1)
 }
 
 func TestStreamOfManyTablesKeepsOneWhoseWritersWereShownNotToCompact(t *testing.T) {

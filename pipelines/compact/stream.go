@@ -274,6 +274,6 @@ func buildStream(s beam.Scope, env transforms.Env, config StreamConfig, policy c
 		return err
 	}
 	// No flag may change the steps on a cluster, or a job could not take over another's state.
-	addStreamExpiry(s, env, expirable, config.Config)
+	addStreamExpiry(s, env, expirable, config.Config, policy)
 	return coordinating.Report(s, env, outcomes, coordinating.ReportParams{})
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/lakedredge/dredge/internal/runstate"
 	"github.com/lakedredge/dredge/internal/saved"
 	"github.com/lakedredge/dredge/internal/streamstate"
+	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/paimon"
 	"github.com/lakedredge/dredge/model/retention"
 	"github.com/lakedredge/dredge/pipelines/expire"
@@ -45,12 +46,13 @@ const (
 // addStreamExpiry performs the duties on a branch of the pipeline that no commit waits
 // for. It follows every change of a table that may expire, and not only our commits:
 // overwrites leave nothing to merge, and much to expire.
-func addStreamExpiry(s beam.Scope, env transforms.Env, polls beam.PCollection, config Config) {
+func addStreamExpiry(s beam.Scope, env transforms.Env, polls beam.PCollection, config Config, policy compaction.BucketPolicy) {
 	s = s.Scope("compact.Expire")
 	params := config.expiry()
 	fn := &expiryFn{
 		Env: env, Branch: params.Branch, Options: params.Retention.Options, WriterTimeRetained: params.Retention.WriterTimeRetained,
-		Audited: config.recordsStream(), KeepSnapshots: config.KeepSnapshots, Duties: config.dutyParams(), Schedule: state.MakeValueState[[]byte]("pace"),
+		Audited: config.recordsStream(), KeepSnapshots: config.KeepSnapshots, Duties: config.dutyParams(), Buckets: policy,
+		Schedule: state.MakeValueState[[]byte]("pace"),
 	}
 	// Prism spins a core for as long as its last stage works.
 	beam.ParDo0(s, endFn, beam.Reshuffle(s, beam.ParDo(s, fn, polls)))
@@ -81,6 +83,8 @@ type expirySchedule struct {
 	Warned []string
 	// Refused says that the last expiry was, as it is in a table that is damaged.
 	Refused bool
+	// Other is what the passes have read of a primary-key table's other compactors.
+	Other compaction.OtherCompactor
 }
 
 // due takes a change of the table for a reason only if there are duties to perform.
@@ -103,6 +107,7 @@ type expiryFn struct {
 	Audited            bool
 	KeepSnapshots      bool
 	Duties             dutyParams
+	Buckets            compaction.BucketPolicy
 	Schedule           state.Value[[]byte]
 }
 

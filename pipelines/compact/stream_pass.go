@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"log/slog"
 	"maps"
 	"slices"
 	"time"
@@ -54,6 +55,14 @@ func (p *streamPass) run(ctx context.Context) error {
 	if _, skipped := errors.AsType[compaction.Unsupported](err); skipped || errors.Is(err, table.ErrNoSnapshot) || errors.Is(err, table.ErrNoSchema) {
 		return nil
 	} else if err != nil {
+		return err
+	}
+	// The coordinator goes on with a named table, and reads none that has no room for a part.
+	known := p.next.Other
+	if active, err := hasOtherCompactor(ctx, base, p.fn.Buckets, &p.next.Other, p.fn.Env.Workers()); active || err != nil {
+		if active && p.next.Other.User != known.User {
+			slog.Info(leftToOther+p.next.Other.String(), "table", p.table.String())
+		}
 		return err
 	}
 	options := maps.Clone(base.Schema.Options)

@@ -20,6 +20,7 @@ import (
 	"github.com/lakedredge/dredge/internal/permit"
 	"github.com/lakedredge/dredge/internal/saved"
 	"github.com/lakedredge/dredge/internal/testkit/appendtest"
+	"github.com/lakedredge/dredge/internal/testkit/keyedtest"
 	"github.com/lakedredge/dredge/internal/testkit/statetest"
 	"github.com/lakedredge/dredge/internal/testkit/storetest"
 	"github.com/lakedredge/dredge/io/catalog"
@@ -209,6 +210,19 @@ func TestAJobsLastStepExpiresNothingInADamagedTable(t *testing.T) {
 	}
 }
 
+func TestAJobsLastStepExpiresNothingBesideAnotherCompactor(t *testing.T) {
+	run, _ := startOnCluster(t, func(*StreamConfig) {})
+	table := keyedtest.Create(t, storetest.Open(t, storetest.Config(t)), t.TempDir(), "snapshot.num-retained.min", "1", "snapshot.num-retained.max", "1")
+	table.Put("a", 1)
+	table.CompactAs("flink", nil)
+	if err := compactlog.Surveyed(t.Context(), run.Journal, table.Target(), compaction.Survey{Buckets: &compaction.BucketSurvey{}}); err != nil {
+		t.Fatal(err)
+	}
+	if err := (&lastExpiryFn{Env: run.Env}).ProcessElement(t.Context(), nil, nil); err != nil || len(table.Snapshots()) != 2 {
+		t.Errorf("the snapshots are %v: %v", table.Snapshots(), err)
+	}
+}
+
 func TestAJobsLastStepKeepsAWritersLastSnapshotForTheTimeGiven(t *testing.T) {
 	run, _ := startOnCluster(t, func(*StreamConfig) {})
 	table := appendtest.Create(t, storetest.Open(t, storetest.Config(t)), t.TempDir(), "snapshot.num-retained.min", "1", "snapshot.num-retained.max", "1")
@@ -289,7 +303,7 @@ func TestAStreamDropsNothingWhileItsExpiryIsRefused(t *testing.T) {
 }
 
 func TestThePaceOfExpiryChangesOnlyWithItsVersion(t *testing.T) {
-	statetest.Pin[expirySchedule](t, expiryScheduleVersion, `1 {Settings:string Version:string Last:int64 NextFrom:int64 Failures:int WriterSnapshot:int64 TagSnapshot:int64 TagBytes:int64 PartitionsChecked:int64 PartitionsNext:int64 TagsChecked:int64 Warned:[]string Refused:bool}`)
+	statetest.Pin[expirySchedule](t, expiryScheduleVersion, `1 {Settings:string Version:string Last:int64 NextFrom:int64 Failures:int WriterSnapshot:int64 TagSnapshot:int64 TagBytes:int64 PartitionsChecked:int64 PartitionsNext:int64 TagsChecked:int64 Warned:[]string Refused:bool Other:{Read:{SnapshotID:int64 Digest:string} SnapshotID:int64 User:string TimeMillis:int64}}`)
 }
 
 func TestAClustersTotalsAreUnknownOnceItsLogWasRotated(t *testing.T) {

@@ -54,7 +54,9 @@ func (r *reader) scanBuckets(ctx context.Context, b *planner.Buckets, name strin
 	}
 	r.countScan(name)
 	ids, err := b.ReadAll(ctx)
-	if err != nil {
+	if err != nil && unproven {
+		return planner.Unproven(err)
+	} else if err != nil {
 		return err
 	}
 	if unproven {

@@ -101,6 +101,9 @@ func (r *rewriter) mergeBucket(ctx context.Context, result *compaction.Rewrite, 
 	if err != nil {
 		return err
 	}
+	if err := r.checkOwnVectors(task); err != nil {
+		return err
+	}
 	files, err := r.openBucket(ctx, result, slices.Concat(inputs, above))
 	if err != nil {
 		return err
@@ -140,6 +143,21 @@ func (r *rewriter) mergeBucket(ctx context.Context, result *compaction.Rewrite, 
 		}
 	}
 	return r.writeVectors(ctx, result, files, rewritten, merged.Marked)
+}
+
+// checkOwnVectors refuses a bucket that would take another's deletion vector for its own.
+// Paimon finds a vector by bucket and name, and [vectors.Index] by partition and name.
+func (r *rewriter) checkOwnVectors(task compaction.Task) error {
+	own, err := vectors.NewIndex(r.buckets.vectors[task.BucketID()])
+	if err != nil {
+		return err
+	}
+	for _, e := range r.buckets.entries[task.BucketID()] {
+		if key := vectorKey(task, e.File.FileName); r.base.Vectors.Has(key) && !own.Has(key) {
+			return compaction.Unsupported(fmt.Sprintf("another bucket has a deletion vector for a file that is also named %q", key.Name))
+		}
+	}
+	return nil
 }
 
 func setOf(names []string) map[string]bool {
