@@ -74,7 +74,7 @@ func (b *Buckets) Admit(ctx context.Context, other *compaction.OtherCompactor) (
 	if *other, err = b.base.OtherCompactor(ctx, *other, b.config.Now, b.config.Workers); err != nil {
 		return err
 	}
-	warning, err := b.config.Buckets.Admit(*other, b.base.Rules.Lookup, b.config.Now)
+	warning, err := b.config.Buckets.Admit(*other, b.rules.Lookup, b.config.Now)
 	if warning != "" {
 		b.Survey.Notes = append(b.Survey.Notes, warning)
 	}
@@ -98,7 +98,7 @@ func Unproven(err error) error {
 // Outgrown reports whether a bucket that was read shows that its writers do not compact.
 func (b *Buckets) Outgrown() bool {
 	for id, read := range b.read {
-		if id.Number >= 0 && b.base.Picker.Outgrown(b.base.Picker.BacklogAfter(read.levels, nil)) {
+		if id.Number >= 0 && b.picker.Outgrown(b.picker.BacklogAfter(read.levels, nil)) {
 			return true
 		}
 	}
@@ -150,7 +150,7 @@ func (b *Buckets) add(ctx context.Context, e *paimon.Entry) error {
 	}
 	file.Level = e.File.Level
 	file.Purgeable = b.base.Vectors.Has(vectors.DataFile{Partition: id.Partition, Name: file.Name}) ||
-		reason == "" && old.schema != nil && b.base.Rules.HasExpired(&e.File, old.schema, b.config.Now.UnixMilli())
+		reason == "" && old.schema != nil && b.rules.HasExpired(&e.File, old.schema, b.config.Now.UnixMilli())
 	read.levels = append(read.levels, file)
 	return nil
 }
@@ -160,7 +160,7 @@ func (b *Buckets) Next(id compaction.BucketID, interval time.Duration, last merg
 	if reason, err := b.reasonToLeaveBucket(id); reason != "" || err != nil {
 		return nil, mergetree.Wait{}, err
 	}
-	pick, next := b.base.Picker.Next(b.Levels(id), b.config.Now, interval, last)
+	pick, next := b.picker.Next(b.Levels(id), b.config.Now, interval, last)
 	return b.task(id, pick), next, nil
 }
 
@@ -177,9 +177,9 @@ func (b *Buckets) task(id compaction.BucketID, pick *mergetree.Pick) *compaction
 	if pick == nil {
 		return nil
 	}
-	read, picker := b.read[id], b.base.Picker
+	read, picker := b.read[id], b.picker
 	for _, o := range read.obstacles {
-		if o.level <= pick.OutputLevel || b.base.Rules.Lookup {
+		if o.level <= pick.OutputLevel || b.rules.Lookup {
 			b.Obstacles = append(b.Obstacles, o)
 			b.leave(pick, "their bucket has a file that cannot be rewritten: "+o.Reason)
 			return nil
@@ -187,7 +187,7 @@ func (b *Buckets) task(id compaction.BucketID, pick *mergetree.Pick) *compaction
 	}
 	task := &compaction.Task{Partition: []byte(id.Partition), Files: make([]compaction.File, len(pick.Files)), Bucket: &compaction.Bucket{
 		Number: id.Number, OutputLevel: pick.OutputLevel, TopLevel: pick.TopLevel, TopOnly: pick.TopOnly,
-		Yields: b.config.Buckets.Yields(b.base.Rules.Lookup), Schema: b.meaning, Levels: read.levels.Digest(b.vectors[id]),
+		Yields: b.config.Buckets.Yields(b.rules.Lookup), Schema: b.meaning, Levels: read.levels.Digest(b.vectors[id]),
 		Files: len(read.levels), Before: picker.BacklogAfter(read.levels, nil), After: picker.BacklogAfter(read.levels, pick),
 	}}
 	for i, f := range pick.Files {
@@ -224,7 +224,7 @@ func (b *Buckets) scan(ctx context.Context) error {
 	var tasks []compaction.Task
 	backlogs := make(map[compaction.BucketID]compaction.Backlog, len(ids))
 	for _, id := range ids {
-		backlogs[id] = b.base.Picker.BacklogAfter(b.Levels(id), nil)
+		backlogs[id] = b.picker.BacklogAfter(b.Levels(id), nil)
 		if task, err := b.batchTask(id); err != nil {
 			return err
 		} else if task != nil {
@@ -234,7 +234,7 @@ func (b *Buckets) scan(ctx context.Context) error {
 	}
 	b.Survey.Buckets, b.Survey.Unmatched = compaction.SurveyBuckets(b.base.Schema, backlogs), b.Unmatched.Parts()
 	// A batch writer, or a stream that has only just begun, does not show as another compactor.
-	if len(tasks) > 0 && b.base.Rules.Lookup && writersMayCompact {
+	if len(tasks) > 0 && b.rules.Lookup && writersMayCompact {
 		b.Survey.Notes = append(b.Survey.Notes, "it is not write-only, and in lookup mode a writer that compacts beside dredge can leave duplicate rows; set write-only=true")
 	}
 	for _, o := range b.Obstacles[:min(len(b.Obstacles), maxNamedObstacles)] {
@@ -247,9 +247,9 @@ func (b *Buckets) batchTask(id compaction.BucketID) (*compaction.Task, error) {
 	var pick *mergetree.Pick
 	full := !b.config.Buckets.Is(compaction.Minor)
 	if full {
-		pick = b.base.Picker.Full(b.Levels(id))
+		pick = b.picker.Full(b.Levels(id))
 	} else {
-		pick = b.base.Picker.Minor(b.Levels(id), b.config.Now)
+		pick = b.picker.Minor(b.Levels(id), b.config.Now)
 	}
 	reason, err := b.reasonToLeaveBucket(id)
 	if pick == nil || err != nil {

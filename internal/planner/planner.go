@@ -12,6 +12,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lakedredge/dredge/internal/mergetree"
 	"github.com/lakedredge/dredge/internal/partitions"
 	"github.com/lakedredge/dredge/io/commit"
 	"github.com/lakedredge/dredge/io/datafile"
@@ -77,6 +78,9 @@ type Planner struct {
 
 	filter      compaction.Filter
 	picksBucket func(int32) bool
+	// rules and picker are those of a primary-key table.
+	rules  mergetree.Rules
+	picker mergetree.Picker
 	// expiry is nil unless expired partitions are to be left alone.
 	expiry *partitions.Expiry
 	// Entries come in runs of one partition, so the last answers are kept.
@@ -119,6 +123,12 @@ func New(t compaction.Table, base *commit.Base, config Config, emit func(compact
 	}
 	if base.Keyed() {
 		p.Survey.SmallBytes = 0
+		if p.rules, err = mergetree.ReadRules(base.Schema); err != nil {
+			return nil, err
+		}
+		if p.picker, err = mergetree.ReadPicker(base.Schema.Options, p.rules); err != nil {
+			return nil, err
+		}
 	} else {
 		p.Coordinator.SetVectors(compaction.VectorsOf(base.Vectors.Entries()))
 	}

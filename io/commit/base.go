@@ -24,9 +24,6 @@ type Base struct {
 	Schema *paimon.Schema
 	// Options are read only by [ReadBase] and [ReadCompactable].
 	Options compaction.Options
-	// Rules and Picker are read only by [ReadCompactable], for a primary-key table.
-	Rules  mergetree.Rules
-	Picker mergetree.Picker
 	// Vectors holds the whole index manifest, with its entries of other types.
 	Vectors *vectors.Index
 	locator *table.Locator
@@ -36,6 +33,8 @@ type Base struct {
 	retry           retryPolicy
 	merge           mergePolicy
 	indexBesideData bool
+	// rules are read only by [ReadCompactable], for a primary-key table.
+	rules mergetree.Rules
 }
 
 // ReadNewest reads a table's newest state. It gives a [compaction.Unsupported] for
@@ -84,9 +83,8 @@ func readCompactable(ctx context.Context, st store.Store, t compaction.Table, ch
 	}
 	if !b.Keyed() {
 		err = compaction.CheckIndex(b.Vectors.Entries(), b.Options)
-	} else if b.Rules, err = mergetree.ReadRules(b.Schema); err == nil {
-		b.Picker, err = mergetree.ReadPicker(b.Schema.Options, b.Rules)
-		err = cmp.Or(err, compaction.CheckKeyedIndex(b.Vectors.Entries(), b.Options))
+	} else if b.rules, err = mergetree.ReadRules(b.Schema); err == nil {
+		err = compaction.CheckKeyedIndex(b.Vectors.Entries(), b.Options)
 	}
 	if err != nil {
 		return nil, err

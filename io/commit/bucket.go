@@ -130,7 +130,7 @@ func (s *bucketStates) check(p *pendingChange) error {
 	for i := range p.Added {
 		after = append(after, &p.Added[i].File)
 	}
-	return s.base.Rules.CheckLevels(s.base.Schema, after)
+	return s.base.rules.CheckLevels(s.base.Schema, after)
 }
 
 // CheckBucket gives a [Conflict] unless a bucket is as it was planned. It takes

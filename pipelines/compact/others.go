@@ -29,8 +29,9 @@ func hasOtherCompactor(ctx context.Context, base *commit.Base, policy compaction
 	if *known, err = base.OtherCompactor(ctx, *known, now, workers); err != nil {
 		return false, err
 	}
-	warning, refusal := policy.Admit(*known, base.Rules.Lookup, now)
-	return warning != "" || refusal != nil, nil
+	// The duties follow the rule for lookup mode, which makes no exception for a named table.
+	_, refusal := policy.Admit(*known, true, now)
+	return refusal != nil, nil
 }
 
 // leaveToOthers looks at the sound primary-key tables again, since a compactor may have
