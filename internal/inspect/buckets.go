@@ -2,25 +2,25 @@ package inspect
 
 import (
 	"cmp"
-	"strings"
 	"time"
 
 	"github.com/lakedredge/dredge/internal/mergetree"
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/health"
 	"github.com/lakedredge/dredge/model/paimon"
+	"github.com/lakedredge/dredge/model/sortedruns"
 )
 
 // liveBuckets tallies the buckets of a primary-key table in one snapshot.
 type liveBuckets struct {
-	picker  mergetree.Picker
+	picker  sortedruns.Picker
 	buckets map[compaction.BucketID]*liveBucket
 	// obstacle says why compaction is not advised for any of them, or is nil.
 	obstacle error
 }
 
 type liveBucket struct {
-	mergetree.Census
+	sortedruns.Census
 	files, rows int64
 	unsupported bool
 }
@@ -28,18 +28,12 @@ type liveBucket struct {
 func newLiveBuckets(b *branch, now time.Time) (*liveBuckets, error) {
 	schema := b.latestSchema()
 	rules, rulesErr := mergetree.ReadRules(schema)
-	if rulesErr != nil {
-		// What readers see does not depend on whether dredge can merge it.
-		rules.DeletionVectors, _ = schema.Options.Bool("deletion-vectors.enabled", false)
-		rules.Engine = mergetree.Engine(strings.ToLower(schema.Options["merge-engine"]))
-		rules.Producer = mergetree.Producer(strings.ToLower(schema.Options["changelog-producer"]))
-	}
 	var other compaction.OtherCompactor
 	for _, r := range b.snapshots {
 		other.See(r.snapshot)
 	}
 	_, otherErr := compaction.BucketPolicy{}.Admit(other, rules.Lookup, now)
-	picker, err := mergetree.ReadPicker(schema.Options, rules)
+	picker, err := sortedruns.ReadPicker(schema)
 	if err != nil {
 		return nil, err
 	}

@@ -1,6 +1,6 @@
 // Package mergetree decides how the buckets of a primary-key table are compacted:
-// which sorted runs are picked, which files move up as they are, and by what rules
-// the records of one key are merged. It does no I/O.
+// which of the picked files move up as they are, and by what rules the records of one
+// key are merged. It does no I/O.
 package mergetree
 
 import (

@@ -11,12 +11,12 @@ import (
 
 	"github.com/lakedredge/dredge/internal/bucketfiles"
 	"github.com/lakedredge/dredge/internal/field"
-	"github.com/lakedredge/dredge/internal/mergetree"
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/io/table"
 	"github.com/lakedredge/dredge/io/vectors"
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/paimon"
+	"github.com/lakedredge/dredge/model/sortedruns"
 )
 
 const (
@@ -45,7 +45,7 @@ type Buckets struct {
 }
 
 type bucket struct {
-	levels       mergetree.Levels
+	levels       sortedruns.Levels
 	totalBuckets int32
 	// obstacles has one for each level that has any.
 	obstacles []Obstacle
@@ -120,7 +120,7 @@ func (b *Buckets) Read(ctx context.Context, reader *bucketfiles.Reader, ids []co
 }
 
 // Levels returns the files of a bucket that was read.
-func (b *Buckets) Levels(id compaction.BucketID) mergetree.Levels {
+func (b *Buckets) Levels(id compaction.BucketID) sortedruns.Levels {
 	if read := b.read[id]; read != nil {
 		return read.levels
 	}
@@ -129,7 +129,7 @@ func (b *Buckets) Levels(id compaction.BucketID) mergetree.Levels {
 
 func (b *Buckets) add(ctx context.Context, e *paimon.Entry) error {
 	b.count(e)
-	id, file := compaction.BucketOf(e), mergetree.LevelFileOf(e)
+	id, file := compaction.BucketOf(e), sortedruns.LevelFileOf(e)
 	read := b.read[id]
 	if read == nil {
 		read = &bucket{totalBuckets: e.TotalBuckets}
@@ -155,10 +155,10 @@ func (b *Buckets) add(ctx context.Context, e *paimon.Entry) error {
 	return nil
 }
 
-// Next returns a stream's task for a bucket that was read, or nil: see [mergetree.Picker.Next].
-func (b *Buckets) Next(id compaction.BucketID, interval time.Duration, last mergetree.Wait) (*compaction.Task, mergetree.Wait, error) {
+// Next returns a stream's task for a bucket that was read, or nil: see [sortedruns.Picker.Next].
+func (b *Buckets) Next(id compaction.BucketID, interval time.Duration, last sortedruns.Wait) (*compaction.Task, sortedruns.Wait, error) {
 	if reason, err := b.reasonToLeaveBucket(id); reason != "" || err != nil {
-		return nil, mergetree.Wait{}, err
+		return nil, sortedruns.Wait{}, err
 	}
 	pick, next := b.picker.Next(b.Levels(id), b.config.Now, interval, last)
 	return b.task(id, pick), next, nil
@@ -173,7 +173,7 @@ func (b *Buckets) reasonToLeaveBucket(id compaction.BucketID) (string, error) {
 }
 
 // task returns nil if there is no pick, or if it needs a file that cannot be rewritten.
-func (b *Buckets) task(id compaction.BucketID, pick *mergetree.Pick) *compaction.Task {
+func (b *Buckets) task(id compaction.BucketID, pick *sortedruns.Pick) *compaction.Task {
 	if pick == nil {
 		return nil
 	}
@@ -196,7 +196,7 @@ func (b *Buckets) task(id compaction.BucketID, pick *mergetree.Pick) *compaction
 	return task
 }
 
-func (b *Buckets) leave(pick *mergetree.Pick, reason string) {
+func (b *Buckets) leave(pick *sortedruns.Pick, reason string) {
 	for _, f := range pick.Files {
 		b.Survey.Leave(reason, f.Bytes)
 	}
@@ -244,7 +244,7 @@ func (b *Buckets) scan(ctx context.Context) error {
 }
 
 func (b *Buckets) batchTask(id compaction.BucketID) (*compaction.Task, error) {
-	var pick *mergetree.Pick
+	var pick *sortedruns.Pick
 	full := !b.config.Buckets.Is(compaction.Minor)
 	if full {
 		pick = b.picker.Full(b.Levels(id))

@@ -19,6 +19,7 @@ import (
 	"github.com/lakedredge/dredge/io/table"
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/paimon"
+	"github.com/lakedredge/dredge/model/sortedruns"
 )
 
 // Config says what to plan. Its limits must be above zero.
@@ -80,7 +81,7 @@ type Planner struct {
 	picksBucket func(int32) bool
 	// rules and picker are those of a primary-key table.
 	rules  mergetree.Rules
-	picker mergetree.Picker
+	picker sortedruns.Picker
 	// expiry is nil unless expired partitions are to be left alone.
 	expiry *partitions.Expiry
 	// Entries come in runs of one partition, so the last answers are kept.
@@ -126,7 +127,7 @@ func New(t compaction.Table, base *commit.Base, config Config, emit func(compact
 		if p.rules, err = mergetree.ReadRules(base.Schema); err != nil {
 			return nil, err
 		}
-		if p.picker, err = mergetree.ReadPicker(base.Schema.Options, p.rules); err != nil {
+		if p.picker, err = sortedruns.ReadPicker(base.Schema); err != nil {
 			return nil, err
 		}
 	} else {

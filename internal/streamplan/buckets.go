@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/lakedredge/dredge/internal/mergetree"
 	"github.com/lakedredge/dredge/model/compaction"
+	"github.com/lakedredge/dredge/model/sortedruns"
 )
 
 // Keyed is what a [Cursor] holds only for a primary-key table.
@@ -67,15 +67,15 @@ func (r *Round) DueBuckets(now time.Time) (ids []compaction.BucketID) {
 
 // AddBucket takes what was picked from a bucket that is due: a task or nil, and what to
 // wait for after it. A task is never split. If there is no room for it, the bucket stays due.
-func (r *Round) AddBucket(id compaction.BucketID, task *compaction.Task, next mergetree.Wait) {
+func (r *Round) AddBucket(id compaction.BucketID, task *compaction.Task, next sortedruns.Wait) {
 	switch {
 	case task == nil:
 	case slices.ContainsFunc(task.Files, func(f compaction.File) bool { return r.t.Quarantined[f.Name] }):
-		next = mergetree.Wait{}
+		next = sortedruns.Wait{}
 	case r.full || !r.place(*task):
 		return
 	}
-	if delete(r.t.Buckets, id); next != (mergetree.Wait{}) {
+	if delete(r.t.Buckets, id); next != (sortedruns.Wait{}) {
 		put(&r.t.Buckets, id, next)
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/lakedredge/dredge/internal/mergetree"
 	"github.com/lakedredge/dredge/model/compaction"
+	"github.com/lakedredge/dredge/model/sortedruns"
 )
 
 const (
@@ -28,7 +28,7 @@ const (
 type Files struct {
 	Pending compaction.Memory
 	// Buckets are those of a primary-key table that are due, or that time will make so.
-	Buckets  map[compaction.BucketID]mergetree.Wait
+	Buckets  map[compaction.BucketID]sortedruns.Wait
 	InFlight []Part
 	// Commits are the snapshots that receipts have reported since the last round.
 	Commits []int64

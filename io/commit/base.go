@@ -12,6 +12,7 @@ import (
 	"github.com/lakedredge/dredge/io/vectors"
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/paimon"
+	"github.com/lakedredge/dredge/model/sortedruns"
 )
 
 // Base is the newest state of a table: what a plan, a rewrite or a commit starts
@@ -64,8 +65,8 @@ func ReadCompactable(ctx context.Context, st store.Store, t compaction.Table) (*
 // checkKeyed skips a primary-key table with an option that cannot be read. It may be
 // another job's table, and is then no reason for a run over many to fail.
 func checkKeyed(schema *paimon.Schema) error {
-	rules, rulesErr := mergetree.ReadRules(schema)
-	_, pickerErr := mergetree.ReadPicker(schema.Options, rules)
+	_, rulesErr := mergetree.ReadRules(schema)
+	_, pickerErr := sortedruns.ReadPicker(schema)
 	_, optionsErr := compaction.ReadOptions(schema.Options)
 	if err := cmp.Or(compaction.CheckKeyedTable(schema), rulesErr, pickerErr, optionsErr, new(Base).readOptions(schema.Options)); err != nil {
 		return compaction.Unsupported(err.Error())

@@ -4,10 +4,10 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/lakedredge/dredge/internal/mergetree"
 	"github.com/lakedredge/dredge/io/vectors"
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/paimon"
+	"github.com/lakedredge/dredge/model/sortedruns"
 )
 
 // bucketChange marks a change as the compaction of a primary-key table's bucket.
@@ -107,9 +107,9 @@ func (s *bucketStates) check(p *pendingChange) error {
 	if b == nil {
 		return nil
 	}
-	var levels mergetree.Levels
+	var levels sortedruns.Levels
 	for _, e := range s.upper[b.id] {
-		levels = append(levels, mergetree.LevelFileOf(e))
+		levels = append(levels, sortedruns.LevelFileOf(e))
 	}
 	if err := CheckBucket(b.Bucket, s.meaning, levels.Digest(s.vectors[b.id])); err != nil {
 		return err
@@ -134,7 +134,7 @@ func (s *bucketStates) check(p *pendingChange) error {
 }
 
 // CheckBucket gives a [Conflict] unless a bucket is as it was planned. It takes
-// [compaction.MeaningOf] the newest schema, and the newest [mergetree.Levels.Digest].
+// [compaction.MeaningOf] the newest schema, and the newest [sortedruns.Levels.Digest].
 func CheckBucket(planned compaction.Bucket, schema, levels string) error {
 	switch {
 	case schema != planned.Schema:

@@ -7,13 +7,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/lakedredge/dredge/internal/mergetree"
 	"github.com/lakedredge/dredge/internal/testkit/keyedtest"
 	"github.com/lakedredge/dredge/internal/testkit/storetest"
 	"github.com/lakedredge/dredge/io/commit"
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/paimon"
+	"github.com/lakedredge/dredge/model/sortedruns"
 )
 
 // bucketFixture is a primary-key table of one bucket in each partition.
@@ -33,9 +33,9 @@ func (f bucketFixture) upgrade(level int32, partitions ...string) compaction.Rew
 	change := compaction.Rewritten{Table: f.Target(), Basis: compaction.BasisOf(base.Snapshot)}
 	for _, dt := range partitions {
 		r := compaction.Rewrite{Task: compaction.Task{Partition: f.Partition(dt)}, Bucket: &compaction.BucketRewrite{TotalBuckets: 1}, Columns: compaction.ColumnsOf(base.Schema)}
-		var levels mergetree.Levels
+		var levels sortedruns.Levels
 		for _, e := range f.Live(dt) {
-			if levels = append(levels, mergetree.LevelFileOf(&e)); e.File.Level == 0 {
+			if levels = append(levels, sortedruns.LevelFileOf(&e)); e.File.Level == 0 {
 				r.Task.Files, r.Bucket.Upgraded = append(r.Task.Files, compaction.FileOf(&e)), append(r.Bucket.Upgraded, e.File)
 			}
 			r.Dir, _ = store.Split(f.DataPath(e))

@@ -21,13 +21,13 @@ import (
 	"github.com/lakedredge/dredge/internal/duties"
 	"github.com/lakedredge/dredge/internal/isolate"
 	"github.com/lakedredge/dredge/internal/localzone"
-	"github.com/lakedredge/dredge/internal/mergetree"
 	"github.com/lakedredge/dredge/io/catalog"
 	"github.com/lakedredge/dredge/io/commit"
 	"github.com/lakedredge/dredge/model/action"
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/paimon"
 	"github.com/lakedredge/dredge/model/retention"
+	"github.com/lakedredge/dredge/model/sortedruns"
 	"github.com/lakedredge/dredge/pipelines/internal/launch"
 	"github.com/lakedredge/dredge/runners"
 	"github.com/lakedredge/dredge/transforms"
@@ -93,7 +93,7 @@ type Config struct {
 // Validate returns the first fault that shows without any connection, or nil.
 func (c Config) Validate() error {
 	_, optionsErr := compaction.ReadOptions(c.overrides())
-	_, pickerErr := mergetree.ReadPicker(c.overrides(), mergetree.Rules{Lookup: true})
+	_, pickerErr := sortedruns.ReadPicker(&paimon.Schema{Options: c.overrides()})
 	_, tasksErr := c.tasksAtOnce()
 	if err := cmp.Or(c.Tables.Validate(), c.Runner.Validate(), c.planParams(time.Now()).Validate(), c.Guard.Validate(), optionsErr, pickerErr, tasksErr, retention.Overrides{Options: c.TableOptions}.Validate()); err != nil {
 		return err

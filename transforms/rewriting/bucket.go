@@ -10,7 +10,6 @@ import (
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/lakedredge/dredge/internal/bucketfiles"
-	"github.com/lakedredge/dredge/internal/mergetree"
 	"github.com/lakedredge/dredge/internal/par"
 	"github.com/lakedredge/dredge/io/commit"
 	"github.com/lakedredge/dredge/io/datafile"
@@ -18,6 +17,7 @@ import (
 	"github.com/lakedredge/dredge/io/vectors"
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/paimon"
+	"github.com/lakedredge/dredge/model/sortedruns"
 	"github.com/lakedredge/dredge/transforms/internal/parts"
 )
 
@@ -61,9 +61,9 @@ func (b *buckets) split(task compaction.Task) (inputs, above []paimon.Entry, _ e
 	for _, f := range task.Files {
 		planned[f] = true
 	}
-	var levels mergetree.Levels
+	var levels sortedruns.Levels
 	for _, e := range b.entries[id] {
-		if levels = append(levels, mergetree.LevelFileOf(&e)); planned[compaction.FileOf(&e)] {
+		if levels = append(levels, sortedruns.LevelFileOf(&e)); planned[compaction.FileOf(&e)] {
 			inputs = append(inputs, e)
 		} else if e.File.Level > task.Bucket.OutputLevel {
 			above = append(above, e)

@@ -1,4 +1,4 @@
-package mergetree_test
+package sortedruns_test
 
 import (
 	"fmt"
@@ -16,6 +16,7 @@ import (
 	_ "github.com/lakedredge/dredge/internal/testkit/seeded"
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/paimon"
+	"github.com/lakedredge/dredge/model/sortedruns"
 )
 
 // noon is when a scenario starts, in the writers' zone.
@@ -40,15 +41,15 @@ func TestPickerScenarios(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		picker, wait := pickerOf(t), mergetree.Wait{}
+		picker, wait := pickerOf(t), sortedruns.Wait{}
 		for i, line := range strings.Split(string(text), "\n") {
 			command, want, _ := strings.Cut(line, " => ")
-			var pick *mergetree.Pick
+			var pick *sortedruns.Pick
 			switch words := append(strings.Fields(command), "#"); words[0] {
 			case "#":
 				continue
 			case "options":
-				picker, wait = pickerOf(t, words[1:len(words)-1]...), mergetree.Wait{}
+				picker, wait = pickerOf(t, words[1:len(words)-1]...), sortedruns.Wait{}
 				continue
 			case "full":
 				pick = picker.Full(levelsOf(t, words[1:len(words)-1]))
@@ -75,13 +76,12 @@ func keyedSchema(options ...string) *paimon.Schema {
 	return schema
 }
 
-func pickerOf(t rapid.TB, options ...string) mergetree.Picker {
+func pickerOf(t rapid.TB, options ...string) sortedruns.Picker {
 	schema := keyedSchema(options...)
-	rules, err := mergetree.ReadRules(schema)
-	if err != nil {
+	if _, err := mergetree.ReadRules(schema); err != nil {
 		t.Fatal(err)
 	}
-	picker, err := mergetree.ReadPicker(schema.Options, rules)
+	picker, err := sortedruns.ReadPicker(schema)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -97,9 +97,9 @@ func durationOf(t *testing.T, text string) time.Duration {
 }
 
 // levelsOf returns the files oldest first, so that the picker has to order them.
-func levelsOf(t *testing.T, words []string) (levels mergetree.Levels) {
+func levelsOf(t *testing.T, words []string) (levels sortedruns.Levels) {
 	for i, word := range slices.Backward(words) {
-		f := mergetree.LevelFile{File: compaction.File{Name: strconv.Itoa(len(words) - i), Rows: 10}, MaxSequence: int64(len(words) - i)}
+		f := sortedruns.LevelFile{File: compaction.File{Name: strconv.Itoa(len(words) - i), Rows: 10}, MaxSequence: int64(len(words) - i)}
 		if _, err := fmt.Sscanf(word, "%d:%d", &f.Level, &f.Bytes); err != nil {
 			t.Fatal(word, err)
 		}
@@ -118,7 +118,7 @@ func levelsOf(t *testing.T, words []string) (levels mergetree.Levels) {
 	return levels
 }
 
-func describePick(pick *mergetree.Pick, wait mergetree.Wait) string {
+func describePick(pick *sortedruns.Pick, wait sortedruns.Wait) string {
 	switch {
 	case pick == nil && wait.Due.IsZero():
 		return "none"
@@ -135,9 +135,9 @@ func TestPickIsAllFilesUpToItsOutputLevel(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		picker := pickerOf(t, fmt.Sprint("num-sorted-run.compaction-trigger=", rapid.IntRange(1, 6).Draw(t, "trigger")),
 			fmt.Sprint("force-lookup=", rapid.Bool().Draw(t, "lookup")))
-		var levels mergetree.Levels
+		var levels sortedruns.Levels
 		for i, level := range rapid.SliceOfN(rapid.Int32Range(-3, 6), 0, 12).Draw(t, "levels") {
-			levels = append(levels, mergetree.LevelFile{Level: max(level, 0), MaxSequence: int64(i), File: compaction.File{Bytes: 1 << rapid.IntRange(0, 12).Draw(t, "size")}})
+			levels = append(levels, sortedruns.LevelFile{Level: max(level, 0), MaxSequence: int64(i), File: compaction.File{Bytes: 1 << rapid.IntRange(0, 12).Draw(t, "size")}})
 		}
 		pick := picker.Minor(levels, noon)
 		if pick == nil {
@@ -146,7 +146,7 @@ func TestPickIsAllFilesUpToItsOutputLevel(t *testing.T) {
 			}
 			return
 		}
-		below := slices.DeleteFunc(slices.Clone(levels), func(f mergetree.LevelFile) bool { return f.Level > pick.OutputLevel })
+		below := slices.DeleteFunc(slices.Clone(levels), func(f sortedruns.LevelFile) bool { return f.Level > pick.OutputLevel })
 		if pick.OutputLevel < 1 || pick.OutputLevel > pick.TopLevel || !slices.Equal(pick.Files, below) {
 			t.Fatalf("picked %+v from %v", pick, levels)
 		}
@@ -176,7 +176,7 @@ func TestBadPickerOptionsAreNamed(t *testing.T) {
 		"num-sorted-run.compaction-trigger": "0", "num-levels": "1", "compaction.size-ratio": "x",
 		"lookup-compact": "soft", "compaction.optimization-interval": "soon", "full-compaction.delta-commits": "3000000000",
 	} {
-		if _, err := mergetree.ReadPicker(paimon.Options{key: value}, mergetree.Rules{}); err == nil || !strings.Contains(err.Error(), key) {
+		if _, err := sortedruns.ReadPicker(keyedSchema(key + "=" + value)); err == nil || !strings.Contains(err.Error(), key) {
 			t.Errorf("%s=%s gave %v", key, value, err)
 		}
 	}
@@ -184,8 +184,8 @@ func TestBadPickerOptionsAreNamed(t *testing.T) {
 
 func TestReplacingTheTriggerMovesNeitherTheTopLevelNorTheStopTrigger(t *testing.T) {
 	schema := compaction.Table{Overrides: paimon.Options{compaction.TriggerOption: "2", "num-levels": "9"}}.Override(keyedSchema())
-	picker, err := mergetree.ReadPicker(schema.Options, mergetree.Rules{Engine: mergetree.Deduplicate})
-	if got := describePick(picker.Minor(levelsOf(t, []string{"0:1", "0:1"}), noon), mergetree.Wait{}); err != nil || got != "2 to 5" {
+	picker, err := sortedruns.ReadPicker(schema)
+	if got := describePick(picker.Minor(levelsOf(t, []string{"0:1", "0:1"}), noon), sortedruns.Wait{}); err != nil || got != "2 to 5" {
 		t.Errorf("got %s, %v", got, err)
 	}
 	if picker.Outgrown(compaction.Backlog{SortedRuns: 8}) || !picker.Outgrown(compaction.Backlog{SortedRuns: 9}) {

@@ -1,4 +1,6 @@
-package mergetree
+// Package sortedruns picks the sorted runs of a primary-key table's bucket that are
+// compacted next, as Paimon's universal and full compactions do. It does no I/O.
+package sortedruns
 
 import (
 	"math"

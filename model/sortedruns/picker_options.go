@@ -1,4 +1,4 @@
-package mergetree
+package sortedruns
 
 import (
 	"errors"
@@ -7,13 +7,15 @@ import (
 	"strings"
 	"time"
 
+	"github.com/lakedredge/dredge/internal/mergetree"
+
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/paimon"
 )
 
 // Picker chooses the sorted runs of a bucket to compact. Get one from [ReadPicker].
 type Picker struct {
-	rules                Rules
+	rules                mergetree.Rules
 	trigger, stopTrigger int64
 	// top is the highest level, unless a bucket has a file above it.
 	top                      int32
@@ -56,9 +58,19 @@ func (o *pickerOptions) count(key string, fallback, least int64) int64 {
 	return value
 }
 
-// ReadPicker reads a table's options, with Paimon's defaults.
-func ReadPicker(options paimon.Options, rules Rules) (Picker, error) {
-	o := &pickerOptions{Options: options}
+// ReadPicker reads a table's options, with Paimon's defaults. If dredge cannot merge the
+// table's records, the picker is good only for describing backlogs.
+func ReadPicker(schema *paimon.Schema) (Picker, error) {
+	o := &pickerOptions{Options: schema.Options}
+	rules, err := mergetree.ReadRules(schema)
+	if err != nil {
+		rules = mergetree.Rules{
+			Engine:   mergetree.Engine(strings.ToLower(schema.Options["merge-engine"])),
+			Producer: mergetree.Producer(strings.ToLower(schema.Options["changelog-producer"])),
+			Lookup:   true, // so that the options of lookup mode are checked too
+		}
+		rules.DeletionVectors, _ = schema.Options.Bool("deletion-vectors.enabled", false)
+	}
 	p := Picker{
 		rules:            rules,
 		trigger:          o.count(compaction.TriggerOption, compaction.DefaultTrigger, 1),
@@ -71,7 +83,7 @@ func ReadPicker(options paimon.Options, rules Rules) (Picker, error) {
 		totalBytes:       noted(o, o.MemorySize, "compaction.total-size-threshold", -1),
 		incrementalBytes: noted(o, o.MemorySize, "compaction.incremental-size-threshold", -1),
 		forcesUp:         o.flag("compaction.force-up-level-0") || rules.Lookup,
-		hidesLevel0:      rules.DeletionVectors && !o.flag("deletion-vectors.merge-on-read") || rules.Engine == FirstRow,
+		hidesLevel0:      rules.DeletionVectors && !o.flag("deletion-vectors.merge-on-read") || rules.Engine == mergetree.FirstRow,
 	}
 	p.stopTrigger = max(p.trigger, o.count("num-sorted-run.stop-trigger", p.trigger+3, 0))
 	p.top = int32(o.count("num-levels", p.trigger+1, 2) - 1)
@@ -90,7 +102,7 @@ func ReadPicker(options paimon.Options, rules Rules) (Picker, error) {
 	} else if every := noted(o, o.Duration, "changelog-producer.compaction-interval", -1); every >= 0 {
 		p.periodic, p.fullEvery = true, every
 	} else {
-		p.periodic = rules.Producer == ProduceFullCompaction
+		p.periodic = rules.Producer == mergetree.ProduceFullCompaction
 	}
 	return p, errors.Join(o.errs...)
 }
