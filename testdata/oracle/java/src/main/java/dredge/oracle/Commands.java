@@ -11,7 +11,10 @@ final class Commands {
         BY_NAME.put("alter", Alter.class);
         BY_NAME.put("analyze", Analyze.class);
         BY_NAME.put("clean", Clean.class);
+        BY_NAME.put("commitHeld", Held.Commit.class);
         BY_NAME.put("compact", Compact.class);
+        BY_NAME.put("compactBuckets", CompactBuckets.class);
+        BY_NAME.put("compareCompactions", CompareCompactions.class);
         BY_NAME.put("create", Create.class);
         BY_NAME.put("createBranch", Versions.CreateBranch.class);
         BY_NAME.put("createTag", Versions.CreateTag.class);
@@ -35,6 +38,7 @@ final class Commands {
         BY_NAME.put("rollback", Versions.Rollback.class);
         BY_NAME.put("setClock", Clock.Set.class);
         BY_NAME.put("write", Write.class);
+        BY_NAME.put("writeChanges", WriteChanges.class);
 
         BY_NAME.put("clear_consumers", Procedures.ClearConsumers.class);
         BY_NAME.put("compact_manifest", Procedures.CompactManifest.class);

@@ -41,9 +41,13 @@ final class RandomValues {
     private final boolean plain;
 
     RandomValues(long seed, boolean plain) {
-        // Random's first draws hardly differ between neighbouring seeds.
-        this.random = new Random(seed * 0x9E3779B97F4A7C15L);
+        this.random = random(seed);
         this.plain = plain;
+    }
+
+    /** Random's own first draws hardly differ between neighbouring seeds. */
+    static Random random(long seed) {
+        return new Random(seed * 0x9E3779B97F4A7C15L);
     }
 
     GenericRow row(RowType type) {

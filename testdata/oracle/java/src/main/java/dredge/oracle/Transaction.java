@@ -52,6 +52,11 @@ final class Transaction implements AutoCloseable {
         }
     }
 
+    /** What is ready to commit. */
+    List<CommitMessage> messages() {
+        return List.copyOf(messages);
+    }
+
     /** Appends, as Flink's committer does when its input has watermarks. */
     void commitWithWatermark(long watermark) throws Exception {
         ManifestCommittable committable = new ManifestCommittable(BatchWriteBuilder.COMMIT_IDENTIFIER, watermark);

@@ -1,0 +1,78 @@
+//go:build interop
+
+package compact_test
+
+import (
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/lakedredge/dredge/internal/testkit/oracle"
+	"github.com/lakedredge/dredge/internal/testkit/paimontest"
+	"github.com/lakedredge/dredge/model/compaction"
+	"github.com/lakedredge/dredge/pipelines/compact"
+)
+
+func TestInteropPublicKeyedTablesAreCompactedOrSkipped(t *testing.T) {
+	java, compacted := oracle.Java(t, oracle.Paimon2), 0
+	for _, shared := range paimontest.SharedTables(t) {
+		if shared.Index["kind"] != "primary-key" {
+			continue
+		}
+		t.Run(shared.Name, func(t *testing.T) {
+			w := newTwins(t, java, &drawnTable{})
+			ok(paimontest.CopyTree(shared.Dir, w.table.Path))
+			parted, twin := newestSnapshot(w.table), w.copy()
+			result, err := compact.Run(t.Context(), w.config(true))
+			if len(result.Tables) == 1 && result.Tables[0].Status == compaction.Skipped {
+				t.Log("skipped:", result.Tables[0].Reason)
+				wantTrueReason(t, java, shared, result.Tables[0].Reason)
+				wantEqual(t, "the newest snapshot", newestSnapshot(w.table), parted)
+				return
+			}
+			ok(err)
+			if result.PlannedTasks == 0 {
+				// The table is compact already, so have its files written again.
+				ok(java.Alter(w.table, oracle.SetOption("compaction.force-rewrite-all-files", "true")))
+				twin, result = w.copy(), w.compact(true)
+			}
+			// Its own commit would expire snapshots that the comparison reads.
+			w.compareOutcomes(w.compactInJava(twin.With("write-only", "true"), oracle.Picks{Full: true}), result)
+			// The rows of before include those of level 0, which a query may not have seen.
+			counts := w.compare(oracle.Twin{Path: twin.Path, Parted: parted, SameRows: true})
+			t.Log("compacted:", counts)
+			if compacted++; result.Commits == 0 || counts["merged rows"] == 0 {
+				t.Errorf("nothing was compared: %+v", result)
+			}
+		})
+	}
+	if compacted == 0 {
+		t.Error("no table was compacted")
+	}
+}
+
+var optionInReason = regexp.MustCompile(`([a-z][\w.-]+)=([^\s:)]+)`)
+
+// wantTrueReason holds the reason for skipping a table to its files and its schema.
+func wantTrueReason(t *testing.T, java *oracle.JVM, shared paimontest.SharedTable, reason string) {
+	table := oracle.Table{Path: shared.Dir}
+	option := optionInReason.FindStringSubmatch(reason)
+	if option == nil {
+		t.Errorf("this test cannot verify the reason %q", reason)
+		return
+	}
+	key, value, holds := option[1], option[2], false
+	switch {
+	case key == "file.format":
+		holds = value != "parquet" && slices.ContainsFunc(must(java.Describe(table)).Files, func(f oracle.LiveFile) bool { return filepath.Ext(f.Path) == "."+value })
+	case key == "manifest.format":
+		holds = value != "avro" && strings.HasPrefix(shared.Index["manifest_format"], value+"/")
+	case key == "data-file.external-paths", strings.HasSuffix(key, ".columns") && strings.Contains(key, "index."):
+		holds = strings.HasPrefix(newestSchema(table).Options[key], value)
+	}
+	if !holds {
+		t.Errorf("the reason %q is not true, or is no reason", reason)
+	}
+}

@@ -1,0 +1,89 @@
+package dredge.oracle;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Optional;
+import org.apache.paimon.KeyValue;
+import org.apache.paimon.compact.CompactUnit;
+import org.apache.paimon.disk.IOManager;
+import org.apache.paimon.fs.Path;
+import org.apache.paimon.io.CompactIncrement;
+import org.apache.paimon.io.DataFileMeta;
+import org.apache.paimon.manifest.BucketEntry;
+import org.apache.paimon.mergetree.Levels;
+import org.apache.paimon.mergetree.MergeTreeWriter;
+import org.apache.paimon.mergetree.compact.MergeTreeCompactManager;
+import org.apache.paimon.operation.AbstractFileStoreWrite;
+import org.apache.paimon.table.FileStoreTable;
+import org.apache.paimon.table.sink.BatchWriteBuilder;
+import org.apache.paimon.table.sink.CommitMessage;
+import org.apache.paimon.table.sink.CommitMessageImpl;
+import org.apache.paimon.table.sink.TableWriteImpl;
+
+/** Makes one pick in each bucket of a primary-key table. Go's Picks type documents the components. */
+record CompactBuckets(boolean full, boolean widen, boolean widenRetractions, boolean hold) implements Command {
+    record Outcome(int levelZeroInputs, int upperInputs, boolean widened, String err) {}
+
+    @Override
+    public List<Outcome> run(TableRef ref) throws Exception {
+        FileStoreTable table = ref.with("write-only", "false").open();
+        List<CommitMessage> messages = new ArrayList<>();
+        List<Outcome> outcomes = new ArrayList<>();
+        for (BucketEntry bucket : table.newSnapshotReader().bucketEntries()) {
+            outcomes.add(compact(table, bucket, messages));
+        }
+        if (hold) {
+            Held.hold(ref, messages);
+        } else {
+            Transaction.commit(ref.open(), messages);
+        }
+        return outcomes;
+    }
+
+    /** Each bucket has its own writer, so that one which fails takes no other with it. */
+    @SuppressWarnings("try")
+    private Outcome compact(FileStoreTable table, BucketEntry bucket, List<CommitMessage> messages) throws Exception {
+        Path scratch = table.location().getParent();
+        try (IOManager disk = IOManager.create(scratch.toUri().getPath());
+                TableWriteImpl<?> write = table.newWrite(Transaction.newUser()).withIOManager(disk)) {
+            // This opens the bucket. Asking for a minor compaction would make one pick, and preparing the commit another.
+            write.notifyNewFiles(0, bucket.partition(), bucket.bucket(), List.of());
+            boolean widened = !full && widens(manager(write, bucket));
+            List<CommitMessage> prepared;
+            try {
+                if (full || widened) {
+                    write.compact(bucket.partition(), bucket.bucket(), true);
+                }
+                prepared = write.prepareCommit(true, BatchWriteBuilder.COMMIT_IDENTIFIER);
+            } catch (Exception e) {
+                return new Outcome(0, 0, widened, Main.explain(e));
+            }
+            messages.addAll(prepared);
+            List<DataFileMeta> inputs = prepared.stream()
+                    .map(message -> ((CommitMessageImpl) message).compactIncrement())
+                    .map(CompactIncrement::compactBefore)
+                    .flatMap(List::stream)
+                    .toList();
+            int levelZero = (int) inputs.stream().filter(file -> file.level() == 0).count();
+            return new Outcome(levelZero, inputs.size() - levelZero, widened, "");
+        }
+    }
+
+    @SuppressWarnings("unchecked")
+    private static MergeTreeCompactManager manager(TableWriteImpl<?> write, BucketEntry bucket) {
+        AbstractFileStoreWrite<KeyValue> store = (AbstractFileStoreWrite<KeyValue>) write.getWrite();
+        MergeTreeWriter writer = (MergeTreeWriter) store.writers().get(bucket.partition()).get(bucket.bucket()).writer;
+        return (MergeTreeCompactManager) writer.compactManager();
+    }
+
+    private boolean widens(MergeTreeCompactManager manager) {
+        if (!widen && !widenRetractions) {
+            return false;
+        }
+        Levels levels = manager.levels();
+        Optional<CompactUnit> pick = manager.getStrategy().pick(levels.numberOfLevels(), levels.levelSortedRuns());
+        return pick.isPresent()
+                && pick.get().outputLevel() < levels.maxLevel()
+                && (widen || pick.get().files().stream().anyMatch(file -> file.deleteRowCount().orElse(1L) > 0));
+    }
+}
