@@ -38,8 +38,8 @@ func TestInteropPublicKeyedTablesAreCompactedOrSkipped(t *testing.T) {
 				ok(java.Alter(w.table, oracle.SetOption("compaction.force-rewrite-all-files", "true")))
 				twin, result = w.copy(), w.compact(true)
 			}
-			// Its own commit would expire snapshots that the comparison reads.
-			w.compareOutcomes(w.compactInJava(twin.With("write-only", "true"), oracle.Picks{Full: true}), result)
+			// Java's commit would otherwise expire snapshots.
+			w.compareOutcomes(w.compactInJava(twin.With("write-only", "true"), oracle.Picks{Full: true, Purge: true}), result)
 			// The rows of before include those of level 0, which a query may not have seen.
 			counts := w.compare(oracle.Twin{Path: twin.Path, Parted: parted, SameRows: true})
 			t.Log("compacted:", counts)

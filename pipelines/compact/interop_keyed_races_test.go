@@ -81,8 +81,8 @@ func (w *twins) loseToJava() bool {
 	if result.FailedTasks > 0 || slices.ContainsFunc(rival, func(p oracle.Picked) bool { return p.Err != "" }) {
 		return false // Java has no twin here to say whether it should have failed. Other rounds do.
 	}
-	if len(rival) == 0 || rival[0].LevelZeroInputs+rival[0].UpperInputs == 0 {
-		return true
+	if len(rival) == 0 || rival[0].UpperInputs+rival[0].Outputs == 0 {
+		return true // The upper levels are as they were.
 	}
 	if result.ConflictedTasks != 1 || newestSnapshot(w.table) != newest {
 		w.t.Errorf("race: after Java compacted %+v, dredge's tasks are %+v", rival, result.Tables[0].Tasks)

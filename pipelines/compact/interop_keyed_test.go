@@ -219,12 +219,13 @@ func (w *twins) write(batches []oracle.Batch) {
 	}
 }
 
-// picks has Java pick as dredge does. Where folding only a key's newer records could change
-// what a query gets, dredge folds them all. Its word is taken for which functions those
-// are, since the rows are compared before and after each pick that it does not widen.
+// picks has Java depart from its own picks in the two ways that dredge does. A full compaction
+// leaves no deletion vector. And where folding only a key's newer records could change what
+// a query gets, all are folded. dredge's word is taken for which functions those are, since
+// the rows are compared before and after each pick that it does not widen.
 func (w *twins) picks(full bool) oracle.Picks {
 	if !w.foldsOnRead() {
-		return oracle.Picks{Full: full}
+		return oracle.Picks{Full: full, Purge: w.has("deletion-vectors.enabled")}
 	}
 	rules := must(mergetree.ReadRules(newestSchema(w.table)))
 	return oracle.Picks{Full: full, Widen: w.has("sequence.field") || !rules.Associative(false), WidenRetractions: true}

@@ -40,6 +40,9 @@ func (j *JVM) WriteChanges(table Table, changes Changes) error {
 type Picks struct {
 	// Full takes all of a bucket. Otherwise the table's own strategy picks.
 	Full bool
+	// Purge follows a full compaction with another in the same commit, which rewrites
+	// the files that the first has left with a deletion vector.
+	Purge bool
 	// Widen makes a full compaction of any pick that leaves out a run, and
 	// WidenRetractions of such a pick that holds a retraction.
 	Widen, WidenRetractions bool
@@ -51,7 +54,9 @@ type Picks struct {
 type Picked struct {
 	// LevelZeroInputs and UpperInputs count the files that were rewritten or upgraded.
 	LevelZeroInputs, UpperInputs int
-	Widened                      bool
+	// Outputs counts the data and index files that took their place.
+	Outputs int
+	Widened bool
 	// Err is why Paimon could not merge it.
 	Err string
 }

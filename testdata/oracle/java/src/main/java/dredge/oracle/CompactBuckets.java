@@ -8,7 +8,6 @@ import org.apache.paimon.compact.CompactUnit;
 import org.apache.paimon.disk.IOManager;
 import org.apache.paimon.fs.Path;
 import org.apache.paimon.io.CompactIncrement;
-import org.apache.paimon.io.DataFileMeta;
 import org.apache.paimon.manifest.BucketEntry;
 import org.apache.paimon.mergetree.Levels;
 import org.apache.paimon.mergetree.MergeTreeWriter;
@@ -21,8 +20,9 @@ import org.apache.paimon.table.sink.CommitMessageImpl;
 import org.apache.paimon.table.sink.TableWriteImpl;
 
 /** Makes one pick in each bucket of a primary-key table. Go's Picks type documents the components. */
-record CompactBuckets(boolean full, boolean widen, boolean widenRetractions, boolean hold) implements Command {
-    record Outcome(int levelZeroInputs, int upperInputs, boolean widened, String err) {}
+record CompactBuckets(boolean full, boolean purge, boolean widen, boolean widenRetractions, boolean hold)
+        implements Command {
+    record Outcome(int levelZeroInputs, int upperInputs, int outputs, boolean widened, String err) {}
 
     @Override
     public List<Outcome> run(TableRef ref) throws Exception {
@@ -54,18 +54,18 @@ record CompactBuckets(boolean full, boolean widen, boolean widenRetractions, boo
                 if (full || widened) {
                     write.compact(bucket.partition(), bucket.bucket(), true);
                 }
+                if (full && purge) {
+                    write.compact(bucket.partition(), bucket.bucket(), true);
+                }
                 prepared = write.prepareCommit(true, BatchWriteBuilder.COMMIT_IDENTIFIER);
             } catch (Exception e) {
-                return new Outcome(0, 0, widened, Main.explain(e));
+                return new Outcome(0, 0, 0, widened, Main.explain(e));
             }
             messages.addAll(prepared);
-            List<DataFileMeta> inputs = prepared.stream()
-                    .map(message -> ((CommitMessageImpl) message).compactIncrement())
-                    .map(CompactIncrement::compactBefore)
-                    .flatMap(List::stream)
-                    .toList();
-            int levelZero = (int) inputs.stream().filter(file -> file.level() == 0).count();
-            return new Outcome(levelZero, inputs.size() - levelZero, widened, "");
+            CompactIncrement done = ((CommitMessageImpl) prepared.get(0)).compactIncrement();
+            int levelZero = (int) done.compactBefore().stream().filter(file -> file.level() == 0).count();
+            int outputs = done.compactAfter().size() + done.newIndexFiles().size();
+            return new Outcome(levelZero, done.compactBefore().size() - levelZero, outputs, widened, "");
         }
     }
 

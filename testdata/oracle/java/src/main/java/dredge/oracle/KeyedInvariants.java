@@ -72,7 +72,9 @@ record KeyedInvariants(MergeTrees before, MergeTrees after, Predicate<List<Objec
                 Key key = new Key(bucket, Plain.project(values, after.files.keyColumns));
                 RowKind kind = change.getRowKind();
                 List<Object> old = kind.isAdd() ? rows.put(key, reported(values)) : rows.remove(key);
-                if (kind == RowKind.UPDATE_AFTER && isSet("changelog-producer.ignore-update-before")) {
+                // Under first-row, a new key's record keeps its kind.
+                boolean update = kind == RowKind.UPDATE_AFTER && options().mergeEngine() != CoreOptions.MergeEngine.FIRST_ROW;
+                if (update && isSet("changelog-producer.ignore-update-before")) {
                     findings.equal("replay", "whether an update finds a row", old != null, true);
                 } else {
                     findings.equal("replay", "the row before a change of kind " + kind, old, kind.isAdd() ? null : reported(values));
