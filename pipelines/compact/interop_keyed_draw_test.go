@@ -194,6 +194,9 @@ func (d *drawnTable) drawEngine() {
 	case "deduplicate":
 		d.drawSequenceField(0.4)
 		d.drawIgnoreDelete(0.15)
+		if d.changes.BareRetractions = d.retracts && strings.HasSuffix(d.typeOf("at"), "NOT NULL"); d.changes.BareRetractions {
+			d.uses("retractions with nulls in NOT NULL columns")
+		}
 	case "first-row":
 		d.retracts = d.drawIgnoreDelete(0.5) || d.reckless
 	case "partial-update":

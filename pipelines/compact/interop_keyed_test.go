@@ -53,6 +53,7 @@ var exercisedInALongRun = []string{
 	"file.compression.per.level", "metadata.stats-mode", "metadata.stats-mode.per.level", "compaction.force-rewrite-all-files",
 	"changelog-producer.ignore-update-before", "changelog-producer.ignore-delete", "fail-on-overflow",
 	"sequence.snapshot-ordering", "primary-key.nullable", "folds below the top", "expired rows marked",
+	"retractions with nulls in NOT NULL columns",
 	"few keys", "many files", "rising keys", "large top",
 	"retractions kept", "vectors applied", "upgrades with a vector", "lookups of a marked row", "widened picks", "merges that both refuse",
 	"appends before our commit", "appends after our commit", "compactions before our commit", "compactions after our commit",
@@ -297,8 +298,8 @@ func (w *twins) compare(twin oracle.Twin) map[string]int {
 		if i < 0 {
 			continue // Then the records differ.
 		}
-		if got, want := parquetLayout(ours.Path), parquetLayout(comparison.Theirs[i].Path); !slices.Equal(got, want) {
-			w.t.Errorf("layout: %s has the columns\n%s\nwant\n%s", ours.Path, strings.Join(got, "\n"), strings.Join(want, "\n"))
+		if got, want := parquetLayout(ours.Path), parquetLayout(comparison.Theirs[i].Path); got != want {
+			w.t.Errorf("layout: %s has the columns\n%swant\n%s", ours.Path, got, want)
 			break
 		}
 	}
@@ -306,12 +307,12 @@ func (w *twins) compare(twin oracle.Twin) map[string]int {
 }
 
 // parquetLayout describes each column of a file as its footer has it.
-func parquetLayout(path string) (columns []string) {
+func parquetLayout(path string) (columns string) {
 	r := must(file.OpenParquetFile(path, false))
 	defer func() { ok(r.Close()) }()
 	for i := range r.MetaData().Schema.NumColumns() {
 		c, chunk := r.MetaData().Schema.Column(i), must(r.MetaData().RowGroup(0).ColumnChunk(i))
-		columns = append(columns, fmt.Sprintln(c.Path(), c.SchemaNode().FieldID(), c.PhysicalType(), c.LogicalType(), c.MaxDefinitionLevel(), chunk.Compression()))
+		columns += fmt.Sprintln(c.Path(), c.SchemaNode().FieldID(), c.PhysicalType(), c.LogicalType(), c.MaxDefinitionLevel(), chunk.Compression())
 	}
 	return columns
 }

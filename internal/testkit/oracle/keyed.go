@@ -18,6 +18,9 @@ type Changes struct {
 	Repeats float64
 	// OnlyDeletes makes every retraction a -D.
 	OnlyDeletes bool
+	// BareRetractions have only their key and sequence fields. Under deduplicate, Paimon 2
+	// allows that even if other columns are NOT NULL.
+	BareRetractions bool
 	// StoreIgnored writes retractions in spite of ignore-delete, as old releases did.
 	StoreIgnored bool
 	// Hold prepares the commit, and leaves it for [JVM.CommitHeld].

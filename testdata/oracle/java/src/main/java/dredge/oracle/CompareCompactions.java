@@ -58,7 +58,11 @@ record CompareCompactions(String path, long parted, long seed, List<JsonNode> ex
             }
             trees.levels.values().forEach(run -> run.stream().filter(entry -> !before.live.containsKey(entry.fileName())).forEach(written::add));
             if (findings == null) {
-                changelog.addAll(trees.changelog());
+                for (ManifestEntry entry : trees.changelog()) {
+                    // Under sequence.snapshot-ordering, Paimon's reader would hide the stored sequence numbers.
+                    files.readColumns(entry);
+                    changelog.add(entry);
+                }
             } else {
                 changelog.addAll(new CommitAudit(before, trees, findings).run());
                 new KeyedInvariants(before, trees, isExpired(files), findings).run();

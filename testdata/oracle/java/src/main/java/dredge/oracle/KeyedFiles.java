@@ -52,7 +52,7 @@ final class KeyedFiles {
         this.table = table;
         this.readers = ((KeyValueFileStore) table.store()).newReaderFactoryBuilder();
         this.keyType = readers.keyType();
-        this.valueType = table.rowType();
+        this.valueType = readers.readValueType();
         this.fileType = KeyValue.schema(table.coreOptions().dataFileThinMode() ? RowType.of() : keyType, valueType);
         this.keyColumns = table.schema().projection(table.schema().trimmedPrimaryKeys());
     }

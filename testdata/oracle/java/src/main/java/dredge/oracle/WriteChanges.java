@@ -29,6 +29,7 @@ record WriteChanges(
         double nulls,
         double repeats,
         boolean onlyDeletes,
+        boolean bareRetractions,
         boolean storeIgnored,
         boolean hold)
         implements Command {
@@ -54,6 +55,9 @@ record WriteChanges(
                         row.setField(keyColumns[i], pool.get(key).getField(i));
                     }
                     row.setRowKind(kind(random.nextDouble() < batch.retractions(), random.nextInt(3) == 0));
+                    if (bareRetractions && row.getRowKind().isRetract()) {
+                        dropValues(table, row);
+                    }
                     transaction.write(row);
                 }
                 transaction.endFiles();
@@ -72,6 +76,15 @@ record WriteChanges(
         Map<String, String> options = new HashMap<>(table.options());
         options.keySet().removeIf(key -> key.endsWith("ignore-delete"));
         return table.copy(table.schema().copy(options));
+    }
+
+    private static void dropValues(FileStoreTable table, GenericRow row) {
+        List<String> names = table.rowType().getFieldNames();
+        for (int i = 0; i < names.size(); i++) {
+            if (!table.primaryKeys().contains(names.get(i)) && !table.coreOptions().sequenceField().contains(names.get(i))) {
+                row.setField(i, null);
+            }
+        }
     }
 
     private RowKind kind(boolean retraction, boolean update) {
