@@ -3,6 +3,7 @@
 package compact_test
 
 import (
+	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/lakedredge/dredge/internal/testkit/oracle"
 	"github.com/lakedredge/dredge/internal/testkit/paimontest"
 	"github.com/lakedredge/dredge/model/compaction"
+	"github.com/lakedredge/dredge/model/paimon"
 	"github.com/lakedredge/dredge/pipelines/compact"
 )
 
@@ -28,12 +30,19 @@ func TestInteropPublicKeyedTablesAreCompactedOrSkipped(t *testing.T) {
 			result, err := compact.Run(t.Context(), w.config(true))
 			if len(result.Tables) == 1 && result.Tables[0].Status == compaction.Skipped {
 				t.Log("skipped:", result.Tables[0].Reason)
-				wantTrueReason(t, java, shared, result.Tables[0].Reason)
+				wantTrueReason(t, shared, result.Tables[0].Reason)
 				wantEqual(t, "the newest snapshot", newestSnapshot(w.table), parted)
 				return
 			}
 			ok(err)
-			if result.PlannedTasks == 0 {
+			if left := result.Tables[0].Left; result.PlannedTasks == 0 && len(left) > 0 {
+				for _, files := range left {
+					t.Log("left:", files.Reason)
+					wantTrueTypeChange(t, w.table, files.Reason)
+				}
+				wantEqual(t, "the newest snapshot", newestSnapshot(w.table), parted)
+				return
+			} else if result.PlannedTasks == 0 {
 				// The table is compact already, so have its files written again.
 				ok(java.Alter(w.table, oracle.SetOption("compaction.force-rewrite-all-files", "true")))
 				twin, result = w.copy(), w.compact(true)
@@ -53,11 +62,29 @@ func TestInteropPublicKeyedTablesAreCompactedOrSkipped(t *testing.T) {
 	}
 }
 
-var optionInReason = regexp.MustCompile(`([a-z][\w.-]+)=([^\s:)]+)`)
+var (
+	optionInReason = regexp.MustCompile(`([a-z][\w.-]+)=([^\s:)]+)`)
+	changeInReason = regexp.MustCompile(`column "(\w+)": its type changed from (.+) to (.+), which is not an exact widening`)
+)
 
-// wantTrueReason holds the reason for skipping a table to its files and its schema.
-func wantTrueReason(t *testing.T, java *oracle.JVM, shared paimontest.SharedTable, reason string) {
-	table := oracle.Table{Path: shared.Dir}
+// wantTrueTypeChange holds the reason for leaving a table's buckets to its first and newest schemas.
+func wantTrueTypeChange(t *testing.T, table oracle.Table, reason string) {
+	change := changeInReason.FindStringSubmatch(reason)
+	if change == nil {
+		t.Errorf("this test cannot verify the reason %q", reason)
+		return
+	}
+	now, _ := newestSchema(table).Field(change[1])
+	first := must(paimon.ParseSchema(must(os.ReadFile(filepath.Join(table.Path, "schema", "schema-0"))))).Fields
+	had := slices.ContainsFunc(first, func(f paimon.Field) bool { return f.ID == now.ID && f.Type.String() == change[2] })
+	if !had || now.Type.String() != change[3] || widerTypes[change[2]] == change[3] {
+		t.Errorf("the reason %q is not true", reason)
+	}
+}
+
+// wantTrueReason holds the reason for skipping a table to its schema, and to the formats that
+// an independent reader found in its files.
+func wantTrueReason(t *testing.T, shared paimontest.SharedTable, reason string) {
 	option := optionInReason.FindStringSubmatch(reason)
 	if option == nil {
 		t.Errorf("this test cannot verify the reason %q", reason)
@@ -66,11 +93,11 @@ func wantTrueReason(t *testing.T, java *oracle.JVM, shared paimontest.SharedTabl
 	key, value, holds := option[1], option[2], false
 	switch {
 	case key == "file.format":
-		holds = value != "parquet" && slices.ContainsFunc(must(java.Describe(table)).Files, func(f oracle.LiveFile) bool { return filepath.Ext(f.Path) == "."+value })
+		holds = value != "parquet" && shared.Index["data_format"] == value
 	case key == "manifest.format":
 		holds = value != "avro" && strings.HasPrefix(shared.Index["manifest_format"], value+"/")
 	case key == "data-file.external-paths", strings.HasSuffix(key, ".columns") && strings.Contains(key, "index."):
-		holds = strings.HasPrefix(newestSchema(table).Options[key], value)
+		holds = strings.HasPrefix(newestSchema(oracle.Table{Path: shared.Dir}).Options[key], value)
 	}
 	if !holds {
 		t.Errorf("the reason %q is not true, or is no reason", reason)

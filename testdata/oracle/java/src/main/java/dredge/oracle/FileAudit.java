@@ -9,6 +9,7 @@ import java.util.Objects;
 import java.util.Optional;
 import org.apache.paimon.CoreOptions;
 import org.apache.paimon.data.BinaryString;
+import org.apache.paimon.data.Decimal;
 import org.apache.paimon.format.SimpleColStats;
 import org.apache.paimon.io.DataFileMeta;
 import org.apache.paimon.manifest.FileSource;
@@ -135,13 +136,15 @@ record FileAudit(KeyedFiles files, ManifestEntry entry, boolean changelog, Findi
         }
     }
 
-    /** Paimon's statistics under a mode, less the bounds that docs/data-files.md says dredge leaves out. */
+    /** Paimon's statistics under a mode, less the bounds that dredge leaves out since a reader could misuse them. */
     private static Bounds bounds(DataType type, List<Object> values, long nulls, SimpleColStatsCollector mode) {
         boolean unordered = type.is(DataTypeFamily.BINARY_STRING)
                 // Paimon has none either: Parquet gives INT96 no order.
                 || type.is(DataTypeFamily.TIMESTAMP) && DataTypeChecks.getPrecision(type) > 6
                 || values.contains(Double.NaN)
-                || values.contains(Float.NaN);
+                || values.contains(Float.NaN)
+                // Paimon lets a sum of short decimals outgrow its type.
+                || values.stream().anyMatch(v -> v instanceof Decimal number && number.toBigDecimal().precision() > number.precision());
         Object min = unordered ? null : values.stream().min(Plain::compare).orElse(null);
         Object max = unordered ? null : values.stream().max(Plain::compare).orElse(null);
         SimpleColStats stats = mode.convert(new SimpleColStats(min, max, nulls));
