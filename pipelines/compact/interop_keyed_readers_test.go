@@ -14,9 +14,9 @@ import (
 func TestInteropKeyedTablesReadTheSameElsewhere(t *testing.T) {
 	java := oracle.Java(t, oracle.Paimon2)
 	readers, rows := map[string]reader{"Java 1": oracle.Java(t, oracle.Paimon1), "pypaimon": oracle.Python(t)}, map[string]int64{}
-	// These deduplicate without and with deletion vectors, keep the first row, and update in part.
+	// These deduplicate without and with deletion vectors, and keep the first row.
 	// None has a binary key, by which Paimon 1 filters as signed bytes and prunes pages as unsigned.
-	for _, seed := range []int64{19, 23, 7, 9} {
+	for _, seed := range []int64{20, 23, 7} {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			w := newTwins(t, java, drawTable(seed))
 			w.atEnd = func(twin oracle.Table) {

@@ -65,6 +65,7 @@ type Picked struct {
 }
 
 // CompactBuckets runs Paimon's own compaction, and commits the buckets that do not fail.
+// A bucket with a file above num-levels is compacted as if the option reached that far.
 func (j *JVM) CompactBuckets(table Table, picks Picks) ([]Picked, error) {
 	return call[[]Picked](j.process, "compactBuckets", table, picks)
 }

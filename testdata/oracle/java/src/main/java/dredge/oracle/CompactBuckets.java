@@ -2,6 +2,7 @@ package dredge.oracle;
 
 import java.util.ArrayList;
 import java.util.List;
+import java.util.Map;
 import java.util.Optional;
 import org.apache.paimon.KeyValue;
 import org.apache.paimon.compact.CompactUnit;
@@ -48,10 +49,19 @@ record CompactBuckets(boolean full, boolean purge, boolean widen, boolean widenR
                 TableWriteImpl<?> write = table.newWrite(Transaction.newUser()).withIOManager(disk)) {
             // This opens the bucket. Asking for a minor compaction would make one pick, and preparing the commit another.
             write.notifyNewFiles(0, bucket.partition(), bucket.bucket(), List.of());
-            boolean widened = !full && widens(manager(write, bucket));
+            MergeTreeCompactManager manager = manager(write, bucket);
+            Levels levels = manager.levels();
+            if (levels.numberOfLevels() > table.coreOptions().numLevels()) {
+                // Paimon would pick by the files' highest level and merge by the option's, and so write no changelog.
+                return compact(table.copy(Map.of("num-levels", String.valueOf(levels.numberOfLevels()))), bucket, messages);
+            }
+            // A strategy remembers a pick of everything, and may not make it again.
+            Optional<CompactUnit> pick = manager.getStrategy().pick(levels.numberOfLevels(), levels.levelSortedRuns());
+            boolean all = full || pick.isPresent() && pick.get().outputLevel() == levels.maxLevel();
+            boolean widened = !all && pick.isPresent() && widens(pick.get());
             List<CommitMessage> prepared;
             try {
-                if (full || widened) {
+                if (all || widened) {
                     write.compact(bucket.partition(), bucket.bucket(), true);
                 }
                 if (full && purge) {
@@ -76,14 +86,7 @@ record CompactBuckets(boolean full, boolean purge, boolean widen, boolean widenR
         return (MergeTreeCompactManager) writer.compactManager();
     }
 
-    private boolean widens(MergeTreeCompactManager manager) {
-        if (!widen && !widenRetractions) {
-            return false;
-        }
-        Levels levels = manager.levels();
-        Optional<CompactUnit> pick = manager.getStrategy().pick(levels.numberOfLevels(), levels.levelSortedRuns());
-        return pick.isPresent()
-                && pick.get().outputLevel() < levels.maxLevel()
-                && (widen || pick.get().files().stream().anyMatch(file -> file.deleteRowCount().orElse(1L) > 0));
+    private boolean widens(CompactUnit pick) {
+        return widen || widenRetractions && pick.files().stream().anyMatch(file -> file.deleteRowCount().orElse(1L) > 0);
     }
 }

@@ -24,7 +24,7 @@ record CompareCompactions(String path, long parted, long seed, List<JsonNode> ex
     /** A copy's newest state, and the files that its compactions wrote. */
     private record Side(MergeTrees trees, List<ManifestEntry> written, List<ManifestEntry> changelog) {}
 
-    private record Change(int level, KeyedFiles.Stored stored) {}
+    private record Change(String bucket, int level, KeyedFiles.Stored stored) {}
 
     @Override
     public Findings run(TableRef ref) throws IOException {
@@ -37,7 +37,7 @@ record CompareCompactions(String path, long parted, long seed, List<JsonNode> ex
 
         findings.equal("upgrades", "the levels of the files that remain", remaining(start, ours.trees()), remaining(start, theirs.trees()));
         List<List<Object>> hidden = compareLevels(start, ours.trees(), theirs.trees(), findings);
-        findings.sameInOrder("changelog", "the changes by bucket", changes(ours), changes(theirs));
+        compareChangelogs(start, ours, theirs, findings);
         new KeyedReads(ourFiles, theirFiles, hidden, findings).run(ours.written(), sameRows ? start.snapshot : null, RandomValues.random(seed));
         countWork(start, ours, findings);
         list(ours, findings.ours());
@@ -131,10 +131,23 @@ record CompareCompactions(String path, long parted, long seed, List<JsonNode> ex
         return rows.stream().filter(MergeTrees.Row::marked).map(row -> row.stored().key()).toList();
     }
 
+    private void compareChangelogs(MergeTrees start, Side ours, Side theirs, Findings findings) {
+        List<Change> got = changes(ours);
+        List<Change> want = new ArrayList<>(changes(theirs));
+        // Under row-deduplicate, Paimon takes some equal maps for different ones, and reports an update that dredge does not.
+        if (!got.equals(want) && start.files.table.coreOptions().changelogRowDeduplicate() && start.files.valueType.asSQLString().contains("MAP<")) {
+            Set<KeyedInvariants.Key> unchanged = new KeyedInvariants(start, theirs.trees(), isExpired(start.files), findings).unchanged();
+            int all = want.size();
+            want.removeIf(change -> unchanged.contains(new KeyedInvariants.Key(change.bucket(), change.stored().key())) && !got.contains(change));
+            findings.count("changelog records that only Paimon writes for equal maps", all - want.size());
+        }
+        findings.sameInOrder("changelog", "the changes by bucket", got, want);
+    }
+
     private static List<Change> changes(Side side) {
         return side.changelog().stream()
                 .sorted(Comparator.comparing(entry -> side.trees().bucket(entry)))
-                .flatMap(entry -> side.trees().files.read(entry).stream().map(stored -> new Change(entry.level(), stored)))
+                .flatMap(entry -> side.trees().files.read(entry).stream().map(stored -> new Change(side.trees().bucket(entry), entry.level(), stored)))
                 .toList();
     }
 

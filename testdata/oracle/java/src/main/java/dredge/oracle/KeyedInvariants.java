@@ -21,7 +21,7 @@ import org.apache.paimon.types.RowKind;
  * Paimon looks up no record that has expired and reports none, so those are left out.
  */
 record KeyedInvariants(MergeTrees before, MergeTrees after, Predicate<List<Object>> expired, Findings findings) {
-    private record Key(String bucket, List<Object> key) {}
+    record Key(String bucket, List<Object> key) {}
 
     void run() throws IOException {
         checkLevels();
@@ -116,6 +116,14 @@ record KeyedInvariants(MergeTrees before, MergeTrees after, Predicate<List<Objec
                 stored.put(key, a);
             }
         }
+    }
+
+    /** The keys whose rows a stream should hear no change of, under row-deduplicate. */
+    Set<Key> unchanged() {
+        boolean topOnly = options().changelogProducer() == CoreOptions.ChangelogProducer.FULL_COMPACTION;
+        Map<Key, List<Object>> rows = streamed(before, topOnly);
+        rows.entrySet().retainAll(streamed(after, topOnly).entrySet());
+        return rows.keySet();
     }
 
     /** The rows of a stream's first scan: of each key, the record in the lowest level that it reads. */
