@@ -24,7 +24,11 @@ record CompareCompactions(String path, long parted, long seed, List<JsonNode> ex
     /** A copy's newest state, and the files that its compactions wrote. */
     private record Side(MergeTrees trees, List<ManifestEntry> written, List<ManifestEntry> changelog) {}
 
-    private record Change(String bucket, int level, KeyedFiles.Stored stored) {}
+    private record Change(String bucket, int level, KeyedFiles.Stored stored) {
+        KeyedInvariants.Key key() {
+            return new KeyedInvariants.Key(bucket, stored.key());
+        }
+    }
 
     @Override
     public Findings run(TableRef ref) throws IOException {
@@ -36,8 +40,9 @@ record CompareCompactions(String path, long parted, long seed, List<JsonNode> ex
         Side theirs = follow(theirFiles, start, null);
 
         findings.equal("upgrades", "the levels of the files that remain", remaining(start, ours.trees()), remaining(start, theirs.trees()));
-        List<List<Object>> hidden = compareLevels(start, ours.trees(), theirs.trees(), findings);
-        compareChangelogs(start, ours, theirs, findings);
+        Set<KeyedInvariants.Key> moved = new KeyedInvariants(start, ours.trees(), isExpired(ourFiles), findings).movedUpExpired();
+        List<List<Object>> hidden = compareLevels(start, ours.trees(), theirs.trees(), moved, findings);
+        compareChangelogs(start, ours, theirs, moved, findings);
         new KeyedReads(ourFiles, theirFiles, hidden, findings).run(ours.written(), sameRows ? start.snapshot : null, RandomValues.random(seed));
         countWork(start, ours, findings);
         list(ours, findings.ours());
@@ -90,9 +95,10 @@ record CompareCompactions(String path, long parted, long seed, List<JsonNode> ex
 
     /**
      * Paimon looks up no expired row, so it marks none, and a key that is written again has two rows.
-     * dredge marks such a row. Returns the rows that only it has marked for that reason.
+     * dredge marks such a row, and the old row of a moved key. Returns the rows that only it has marked.
      */
-    private List<List<Object>> compareLevels(MergeTrees start, MergeTrees ours, MergeTrees theirs, Findings findings) {
+    private List<List<Object>> compareLevels(
+            MergeTrees start, MergeTrees ours, MergeTrees theirs, Set<KeyedInvariants.Key> moved, Findings findings) {
         Predicate<List<Object>> isExpired = isExpired(ours.files);
         List<List<Object>> hidden = new ArrayList<>();
         Set<MergeTrees.Level> levels = new LinkedHashSet<>(ours.levels.keySet());
@@ -107,7 +113,9 @@ record CompareCompactions(String path, long parted, long seed, List<JsonNode> ex
             findings.sameInOrder("records", level, got.stream().map(MergeTrees.Row::stored).toList(), want.stream().map(MergeTrees.Row::stored).toList());
             for (int i = 0; i < Math.min(got.size(), want.size()); i++) {
                 KeyedFiles.Stored stored = want.get(i).stored();
-                if (got.get(i).marked() && !want.get(i).marked() && isExpired.test(stored.values()) && isWrittenAgain(start, level, stored)) {
+                if (got.get(i).marked() && !want.get(i).marked()
+                        && (isExpired.test(stored.values()) && isWrittenAgain(start, level, stored)
+                                || moved.contains(new KeyedInvariants.Key(level.bucket(), stored.key())))) {
                     want.set(i, got.get(i));
                     hidden.add(stored.values());
                 }
@@ -131,14 +139,14 @@ record CompareCompactions(String path, long parted, long seed, List<JsonNode> ex
         return rows.stream().filter(MergeTrees.Row::marked).map(row -> row.stored().key()).toList();
     }
 
-    private void compareChangelogs(MergeTrees start, Side ours, Side theirs, Findings findings) {
-        List<Change> got = changes(ours);
+    private void compareChangelogs(MergeTrees start, Side ours, Side theirs, Set<KeyedInvariants.Key> moved, Findings findings) {
+        List<Change> got = changes(ours).stream().filter(change -> !moved.contains(change.key())).toList();
         List<Change> want = new ArrayList<>(changes(theirs));
         // Under row-deduplicate, Paimon takes some equal maps for different ones, and reports an update that dredge does not.
         if (!got.equals(want) && start.files.table.coreOptions().changelogRowDeduplicate() && start.files.valueType.asSQLString().contains("MAP<")) {
             Set<KeyedInvariants.Key> unchanged = new KeyedInvariants(start, theirs.trees(), isExpired(start.files), findings).unchanged();
             int all = want.size();
-            want.removeIf(change -> unchanged.contains(new KeyedInvariants.Key(change.bucket(), change.stored().key())) && !got.contains(change));
+            want.removeIf(change -> unchanged.contains(change.key()) && !got.contains(change));
             findings.count("changelog records that only Paimon writes for equal maps", all - want.size());
         }
         findings.sameInOrder("changelog", "the changes by bucket", got, want);

@@ -4,6 +4,7 @@ import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.util.ArrayList;
 import java.util.Collections;
+import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
@@ -47,6 +48,8 @@ final class KeyedFiles {
     final int[] keyColumns;
 
     private final KeyValueFileReaderFactory.Builder readers;
+    // Other requests can push a file out of KNOWN, and what readColumns found must last.
+    private final Map<String, List<Stored>> asWritten = new HashMap<>();
 
     KeyedFiles(FileStoreTable table) {
         this.table = table;
@@ -63,7 +66,7 @@ final class KeyedFiles {
 
     /** The records of any file, under the newest schema. */
     List<Stored> read(ManifestEntry entry) {
-        List<Stored> known = KNOWN.get(id(entry));
+        List<Stored> known = asWritten.getOrDefault(entry.fileName(), KNOWN.get(id(entry)));
         if (known != null) {
             return known;
         }
@@ -89,7 +92,9 @@ final class KeyedFiles {
         List<List<Object>> rows = new ArrayList<>();
         FileUtils.createFormatReader(table.fileIO(), format, path(entry), null)
                 .forEachRemaining(row -> rows.add(Plain.row(fileType, row)));
-        KNOWN.put(id(entry), rows.stream().map(this::stored).toList());
+        List<Stored> records = rows.stream().map(this::stored).toList();
+        asWritten.put(entry.fileName(), records);
+        KNOWN.put(id(entry), records);
         return rows;
     }
 

@@ -83,6 +83,7 @@ record KeyedInvariants(MergeTrees before, MergeTrees after, Predicate<List<Objec
             });
         }
         Map<Key, List<Object>> want = streamed(after, topOnly);
+        rows.keySet().removeAll(movedUpExpired());
         if (isSet("changelog-producer.ignore-delete")) {
             rows.keySet().retainAll(want.keySet());
         }
@@ -116,6 +117,23 @@ record KeyedInvariants(MergeTrees before, MergeTrees after, Predicate<List<Objec
                 stored.put(key, a);
             }
         }
+    }
+
+    /**
+     * The keys of expired records that moved to a middle level with their file, since its statistics do
+     * not show them. With deletion vectors a query gets them, so dredge marks and logs what they replace.
+     */
+    Set<Key> movedUpExpired() {
+        Set<Key> keys = new HashSet<>();
+        for (ManifestEntry entry : options().deletionVectorsEnabled() ? before.live.values() : List.<ManifestEntry>of()) {
+            ManifestEntry moved = after.live.get(entry.fileName());
+            if (entry.level() == 0 && moved != null && moved.level() > 0 && moved.level() < after.top(after.bucket(entry))) {
+                before.files.read(entry).stream()
+                        .filter(stored -> expired.test(stored.values()))
+                        .forEach(stored -> keys.add(new Key(before.bucket(entry), stored.key())));
+            }
+        }
+        return keys;
     }
 
     /** The keys whose rows a stream should hear no change of, under row-deduplicate. */
