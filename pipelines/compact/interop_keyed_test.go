@@ -3,6 +3,7 @@
 package compact_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io/fs"
@@ -28,7 +29,7 @@ import (
 	"github.com/lakedredge/dredge/pipelines/compact"
 )
 
-// Every run of at least one seed for each mode must have exercised these.
+// The quick sample must have exercised these.
 var alwaysExercised = []string{
 	"engine deduplicate", "engine first-row", "engine partial-update", "engine aggregation",
 	"producer none", "producer input", "producer lookup", "producer full-compaction",
@@ -60,17 +61,39 @@ var exercisedInALongRun = []string{
 	"compactions of other files before our commit",
 }
 
+// keptSeeds join the quick sample, since each has met something that the first few do not.
+var keptSeeds = []int64{
+	21,  // Both zeros are keys.
+	100, // Under deduplicate, a NOT NULL column is stored as optional.
+	280, // A sum outgrows its decimal type.
+	376, // Paimon takes equal maps for different ones.
+	429, // Files lie above num-levels.
+}
+
+// keyedSeeds returns the quick sample, unless DREDGE_SEEDS or DREDGE_FIRST_SEED asks for others.
+func keyedSeeds() (all []int64, quick bool) {
+	all = seeds(len(mergeModes))
+	if os.Getenv("DREDGE_SEEDS")+os.Getenv("DREDGE_FIRST_SEED") == "" {
+		return append(all, keptSeeds...), true
+	}
+	first := must(strconv.ParseInt(cmp.Or(os.Getenv("DREDGE_FIRST_SEED"), "0"), 10, 64))
+	for i := range all {
+		all[i] += first
+	}
+	return all, false
+}
+
 // TestInteropKeyedTablesCompactAsInJava is the differential test of primary-key tables.
-// DREDGE_SEEDS and DREDGE_FIRST_SEED choose its seeds, and -v shows what they exercised.
+// With -v it shows what its seeds exercised.
 func TestInteropKeyedTablesCompactAsInJava(t *testing.T) {
-	java, all := oracle.Java(t, oracle.Paimon2), seeds(len(mergeModes))
-	first, _ := strconv.ParseInt(os.Getenv("DREDGE_FIRST_SEED"), 10, 64)
+	java := oracle.Java(t, oracle.Paimon2)
+	all, quick := keyedSeeds()
 	var mu sync.Mutex
 	total, ran := map[string]int{}, 0
 	// Seeds start in order, so that those of one shape find Paimon's classes compiled.
 	ok(par.Each(t.Context(), runtime.GOMAXPROCS(0), len(all), func(_ context.Context, i int) error {
-		t.Run(fmt.Sprint("seed ", first+all[i]), func(t *testing.T) {
-			counts := newTwins(t, java, drawTable(first+all[i])).playAll()
+		t.Run(fmt.Sprint("seed ", all[i]), func(t *testing.T) {
+			counts := newTwins(t, java, drawTable(all[i])).playAll()
 			mu.Lock()
 			defer mu.Unlock()
 			ran++
@@ -86,7 +109,7 @@ func TestInteropKeyedTablesCompactAsInJava(t *testing.T) {
 	var required []string
 	if ran >= longRun {
 		required = slices.Concat(alwaysExercised, exercisedInALongRun)
-	} else if ran >= len(mergeModes) && first == 0 {
+	} else if quick && ran == len(all) {
 		required = alwaysExercised
 	}
 	for _, what := range required {
