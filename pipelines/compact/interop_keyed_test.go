@@ -20,11 +20,11 @@ import (
 
 	"github.com/apache/arrow-go/v18/parquet/file"
 
+	"github.com/lakedredge/dredge/internal/mergetree"
 	"github.com/lakedredge/dredge/internal/par"
 	"github.com/lakedredge/dredge/internal/testkit/oracle"
 	"github.com/lakedredge/dredge/internal/testkit/storetest"
 	"github.com/lakedredge/dredge/io/catalog"
-	"github.com/lakedredge/dredge/model/mergetree"
 	"github.com/lakedredge/dredge/model/paimon"
 	"github.com/lakedredge/dredge/pipelines/compact"
 )
