@@ -18,7 +18,7 @@ type Changes struct {
 	Repeats float64
 	// OnlyDeletes makes every retraction a -D.
 	OnlyDeletes bool
-	// BareRetractions have only their key and sequence fields. Under deduplicate, Paimon 2
+	// BareRetractions leaves a -D only its key and sequence fields. Under deduplicate, Paimon 2
 	// allows that even if other columns are NOT NULL.
 	BareRetractions bool
 	// StoreIgnored writes retractions in spite of ignore-delete, as old releases did.

@@ -2,7 +2,6 @@ package dredge.oracle;
 
 import java.util.ArrayList;
 import java.util.List;
-import java.util.Map;
 import java.util.Optional;
 import org.apache.paimon.KeyValue;
 import org.apache.paimon.compact.CompactUnit;
@@ -27,11 +26,11 @@ record CompactBuckets(boolean full, boolean purge, boolean widen, boolean widenR
 
     @Override
     public List<Outcome> run(TableRef ref) throws Exception {
-        FileStoreTable table = ref.with("write-only", "false").open();
+        TableRef compacting = ref.with("write-only", "false");
         List<CommitMessage> messages = new ArrayList<>();
         List<Outcome> outcomes = new ArrayList<>();
-        for (BucketEntry bucket : table.newSnapshotReader().bucketEntries()) {
-            outcomes.add(compact(table, bucket, messages));
+        for (BucketEntry bucket : ref.open().newSnapshotReader().bucketEntries()) {
+            outcomes.add(compact(compacting, bucket, messages));
         }
         if (hold) {
             Held.hold(ref, messages);
@@ -43,7 +42,8 @@ record CompactBuckets(boolean full, boolean purge, boolean widen, boolean widenR
 
     /** Each bucket has its own writer, so that one which fails takes no other with it. */
     @SuppressWarnings("try")
-    private Outcome compact(FileStoreTable table, BucketEntry bucket, List<CommitMessage> messages) throws Exception {
+    private Outcome compact(TableRef ref, BucketEntry bucket, List<CommitMessage> messages) throws Exception {
+        FileStoreTable table = ref.open();
         Path scratch = table.location().getParent();
         try (IOManager disk = IOManager.create(scratch.toUri().getPath());
                 TableWriteImpl<?> write = table.newWrite(Transaction.newUser()).withIOManager(disk)) {
@@ -53,7 +53,7 @@ record CompactBuckets(boolean full, boolean purge, boolean widen, boolean widenR
             Levels levels = manager.levels();
             if (levels.numberOfLevels() > table.coreOptions().numLevels()) {
                 // Paimon would pick by the files' highest level and merge by the option's, and so write no changelog.
-                return compact(table.copy(Map.of("num-levels", String.valueOf(levels.numberOfLevels()))), bucket, messages);
+                return compact(ref.with("num-levels", String.valueOf(levels.numberOfLevels())), bucket, messages);
             }
             // A strategy remembers a pick of everything, and may not make it again.
             Optional<CompactUnit> pick = manager.getStrategy().pick(levels.numberOfLevels(), levels.levelSortedRuns());

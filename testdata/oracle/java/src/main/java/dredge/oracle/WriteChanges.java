@@ -55,7 +55,7 @@ record WriteChanges(
                         row.setField(keyColumns[i], pool.get(key).getField(i));
                     }
                     row.setRowKind(kind(random.nextDouble() < batch.retractions(), random.nextInt(3) == 0));
-                    if (bareRetractions && row.getRowKind().isRetract()) {
+                    if (bareRetractions && row.getRowKind() == RowKind.DELETE) {
                         dropValues(table, row);
                     }
                     transaction.write(row);
