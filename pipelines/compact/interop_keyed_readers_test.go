@@ -34,7 +34,7 @@ func TestInteropKeyedTablesReadTheSameElsewhere(t *testing.T) {
 					}
 				}
 			}
-			if w.playAll()["files written"] == 0 {
+			if w.playAll(w.drawRounds())["files written"] == 0 {
 				t.Error("dredge wrote no file")
 			}
 		})

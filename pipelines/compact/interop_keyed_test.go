@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -34,7 +35,7 @@ var alwaysExercised = []string{
 	"engine deduplicate", "engine first-row", "engine partial-update", "engine aggregation",
 	"producer none", "producer input", "producer lookup", "producer full-compaction",
 	"deletion-vectors.bitmap64=false", "deletion-vectors.bitmap64=true", "force-lookup",
-	"files written", "files written below the top", "upgrades", "lookup hits", "marks", "changelog records",
+	"files written", "files written below the top", "upgrades", "lookup hits", "changelog records",
 	"merged rows", "filtered rows", "rounds after Java", "rounds after dredge",
 }
 
@@ -56,7 +57,7 @@ var exercisedInALongRun = []string{
 	"sequence.snapshot-ordering", "primary-key.nullable", "folds below the top", "expired rows marked",
 	"retractions with nulls in NOT NULL columns",
 	"few keys", "many files", "rising keys", "large top",
-	"retractions kept", "vectors applied", "upgrades with a vector", "lookups of a marked row", "widened picks", "merges that both refuse",
+	"retractions kept", "vectors applied", "marks", "lookups of a marked row", "widened picks", "merges that both refuse",
 	"appends before our commit", "appends after our commit", "compactions before our commit", "compactions after our commit",
 	"compactions of other files before our commit",
 }
@@ -93,7 +94,8 @@ func TestInteropKeyedTablesCompactAsInJava(t *testing.T) {
 	// Seeds start in order, so that those of one shape find Paimon's classes compiled.
 	ok(par.Each(t.Context(), runtime.GOMAXPROCS(0), len(all), func(_ context.Context, i int) error {
 		t.Run(fmt.Sprint("seed ", all[i]), func(t *testing.T) {
-			counts := newTwins(t, java, drawTable(all[i])).playAll()
+			w := newTwins(t, java, drawTable(all[i]))
+			counts := w.playAll(w.drawRounds())
 			mu.Lock()
 			defer mu.Unlock()
 			ran++
@@ -119,6 +121,27 @@ func TestInteropKeyedTablesCompactAsInJava(t *testing.T) {
 	}
 }
 
+// Drawn histories hardly ever move a file that has a deletion vector.
+func TestInteropKeyedTablesUpgradeAFileWithItsVector(t *testing.T) {
+	for _, wide := range []string{"false", "true"} {
+		drawn := &drawnTable{Rand: rand.New(rand.NewPCG(1, 1)), mergeMode: mergeMode{"deduplicate", "vectors"}, changes: oracle.Changes{Keys: 600}}
+		drawn.schema = oracle.Schema{Columns: oracle.Columns("k0 BIGINT", "x STRING"), PrimaryKeys: []string{"k0"}, Options: map[string]string{
+			"write-only": "true", "bucket": "1", "target-file-size": "1 kb", "changelog-producer": "lookup",
+			"deletion-vectors.enabled": "true", "deletion-vectors.bitmap64": wide,
+		}}
+		// The second file stops below the top, the third marks it, and the last is large enough to take all to the top.
+		counts := newTwins(t, oracle.Java(t, oracle.Paimon2), drawn).playAll([]drawnRound{
+			{batches: []oracle.Batch{{Rows: 600, To: 0.25}}, full: true},
+			{batches: []oracle.Batch{{Rows: 600, From: 0.25, To: 0.32}}},
+			{batches: []oracle.Batch{{Rows: 3, From: 0.25, To: 0.32, Retractions: 1}}},
+			{batches: []oracle.Batch{{Rows: 600, From: 0.35, To: 1}}},
+		})
+		if counts["marks"] == 0 || counts["upgrades with a vector"] == 0 {
+			t.Errorf("with bitmap64=%s, the rounds exercised only %v", wide, counts)
+		}
+	}
+}
+
 // twins takes one table through rounds in which dredge compacts it and Java a copy.
 type twins struct {
 	t    *testing.T
@@ -138,9 +161,9 @@ func newTwins(t *testing.T, java *oracle.JVM, drawn *drawnTable) *twins {
 	return w
 }
 
-// playAll creates the table and plays its history. It returns counts of what that exercised.
-func (w *twins) playAll() map[string]int {
-	rounds, number := w.drawRounds(), 0
+// playAll creates the table and plays some rounds. It returns counts of what that exercised.
+func (w *twins) playAll(rounds []drawnRound) map[string]int {
+	number := 0
 	defer func() {
 		// One seed's panic should not end a long run.
 		if failure := recover(); failure != nil {
