@@ -193,7 +193,7 @@ func TestOtherCompactorIsFoundWithoutReadingHistoryTwice(t *testing.T) {
 	var other compaction.OtherCompactor
 	look := func(wantSnapshot, wantReads int64) {
 		t.Helper()
-		base := must(commit.ReadCompactable(t.Context(), storetest.Wrap(f.Store(), func(call storetest.Call) error {
+		base := must(commit.ReadCompactable(t.Context(), storetest.Wrap(f.Store(), func(storetest.Call) error {
 			reads.Add(1)
 			return nil
 		}), f.Target()))

@@ -396,7 +396,7 @@ func newestSchema(table oracle.Table) *paimon.Schema {
 
 // memoryDir is a temporary folder in memory, where the system offers that, since each file is synced.
 func memoryDir(t *testing.T) string {
-	dir, err := os.MkdirTemp("/dev/shm", "dredge-test-")
+	dir, err := os.MkdirTemp("/dev/shm", "dredge-test-") //nolint:usetesting // t.TempDir cannot choose the file system.
 	if err != nil {
 		return t.TempDir()
 	}
