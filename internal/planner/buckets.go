@@ -3,6 +3,7 @@ package planner
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -10,11 +11,12 @@ import (
 
 	"github.com/lakedredge/dredge/internal/bucketfiles"
 	"github.com/lakedredge/dredge/internal/field"
+	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/io/table"
 	"github.com/lakedredge/dredge/io/vectors"
 	"github.com/lakedredge/dredge/model/compaction"
-	"github.com/lakedredge/dredge/model/mergetree"
 	"github.com/lakedredge/dredge/model/paimon"
+	"github.com/lakedredge/dredge/model/sortedruns"
 )
 
 const (
@@ -43,7 +45,7 @@ type Buckets struct {
 }
 
 type bucket struct {
-	levels       mergetree.Levels
+	levels       sortedruns.Levels
 	totalBuckets int32
 	// obstacles has one for each level that has any.
 	obstacles []Obstacle
@@ -72,7 +74,7 @@ func (b *Buckets) Admit(ctx context.Context, other *compaction.OtherCompactor) (
 	if *other, err = b.base.OtherCompactor(ctx, *other, b.config.Now, b.config.Workers); err != nil {
 		return err
 	}
-	warning, err := b.config.Buckets.Admit(*other, b.base.Rules.Lookup, b.config.Now)
+	warning, err := b.config.Buckets.Admit(*other, b.rules.Lookup, b.config.Now)
 	if warning != "" {
 		b.Survey.Notes = append(b.Survey.Notes, warning)
 	}
@@ -84,10 +86,19 @@ func (b *Buckets) NeedsEvidence() bool {
 	return !b.config.Buckets.Named && !compaction.WriteOnly(b.base.Schema.Options)
 }
 
+// Unproven is for an error of [Buckets.ReadAll] in a table that needs evidence. A table
+// whose manifests are damaged or denied gives none, so it is skipped like any that gives none.
+func Unproven(err error) error {
+	if errors.Is(err, table.ErrDamaged) || errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrDenied) {
+		return fmt.Errorf("%w: %w", compaction.Unsupported("its writers may compact it themselves, as it is not write-only, and its sorted runs cannot be counted"), err)
+	}
+	return err
+}
+
 // Outgrown reports whether a bucket that was read shows that its writers do not compact.
 func (b *Buckets) Outgrown() bool {
 	for id, read := range b.read {
-		if id.Number >= 0 && b.base.Picker.Outgrown(b.base.Picker.BacklogAfter(read.levels, nil)) {
+		if id.Number >= 0 && b.picker.Outgrown(b.picker.BacklogAfter(read.levels, nil)) {
 			return true
 		}
 	}
@@ -109,7 +120,7 @@ func (b *Buckets) Read(ctx context.Context, reader *bucketfiles.Reader, ids []co
 }
 
 // Levels returns the files of a bucket that was read.
-func (b *Buckets) Levels(id compaction.BucketID) mergetree.Levels {
+func (b *Buckets) Levels(id compaction.BucketID) sortedruns.Levels {
 	if read := b.read[id]; read != nil {
 		return read.levels
 	}
@@ -118,7 +129,7 @@ func (b *Buckets) Levels(id compaction.BucketID) mergetree.Levels {
 
 func (b *Buckets) add(ctx context.Context, e *paimon.Entry) error {
 	b.count(e)
-	id, file := compaction.BucketOf(e), mergetree.LevelFileOf(e)
+	id, file := compaction.BucketOf(e), sortedruns.LevelFileOf(e)
 	read := b.read[id]
 	if read == nil {
 		read = &bucket{totalBuckets: e.TotalBuckets}
@@ -139,17 +150,17 @@ func (b *Buckets) add(ctx context.Context, e *paimon.Entry) error {
 	}
 	file.Level = e.File.Level
 	file.Purgeable = b.base.Vectors.Has(vectors.DataFile{Partition: id.Partition, Name: file.Name}) ||
-		reason == "" && old.schema != nil && b.base.Rules.HasExpired(&e.File, old.schema, b.config.Now.UnixMilli())
+		reason == "" && old.schema != nil && b.rules.HasExpired(&e.File, old.schema, b.config.Now.UnixMilli())
 	read.levels = append(read.levels, file)
 	return nil
 }
 
-// Next returns a stream's task for a bucket that was read, or nil: see [mergetree.Picker.Next].
-func (b *Buckets) Next(id compaction.BucketID, interval time.Duration, last mergetree.Wait) (*compaction.Task, mergetree.Wait, error) {
+// Next returns a stream's task for a bucket that was read, or nil: see [sortedruns.Picker.Next].
+func (b *Buckets) Next(id compaction.BucketID, interval time.Duration, last sortedruns.Wait) (*compaction.Task, sortedruns.Wait, error) {
 	if reason, err := b.reasonToLeaveBucket(id); reason != "" || err != nil {
-		return nil, mergetree.Wait{}, err
+		return nil, sortedruns.Wait{}, err
 	}
-	pick, next := b.base.Picker.Next(b.Levels(id), b.config.Now, interval, last)
+	pick, next := b.picker.Next(b.Levels(id), b.config.Now, interval, last)
 	return b.task(id, pick), next, nil
 }
 
@@ -162,13 +173,13 @@ func (b *Buckets) reasonToLeaveBucket(id compaction.BucketID) (string, error) {
 }
 
 // task returns nil if there is no pick, or if it needs a file that cannot be rewritten.
-func (b *Buckets) task(id compaction.BucketID, pick *mergetree.Pick) *compaction.Task {
+func (b *Buckets) task(id compaction.BucketID, pick *sortedruns.Pick) *compaction.Task {
 	if pick == nil {
 		return nil
 	}
-	read, picker := b.read[id], b.base.Picker
+	read, picker := b.read[id], b.picker
 	for _, o := range read.obstacles {
-		if o.level <= pick.OutputLevel || b.base.Rules.Lookup {
+		if o.level <= pick.OutputLevel || b.rules.Lookup {
 			b.Obstacles = append(b.Obstacles, o)
 			b.leave(pick, "their bucket has a file that cannot be rewritten: "+o.Reason)
 			return nil
@@ -176,7 +187,7 @@ func (b *Buckets) task(id compaction.BucketID, pick *mergetree.Pick) *compaction
 	}
 	task := &compaction.Task{Partition: []byte(id.Partition), Files: make([]compaction.File, len(pick.Files)), Bucket: &compaction.Bucket{
 		Number: id.Number, OutputLevel: pick.OutputLevel, TopLevel: pick.TopLevel, TopOnly: pick.TopOnly,
-		Yields: b.config.Buckets.Yields(b.base.Rules.Lookup), Schema: b.meaning, Levels: read.levels.Digest(b.vectors[id]),
+		Yields: b.config.Buckets.Yields(b.rules.Lookup), Schema: b.meaning, Levels: read.levels.Digest(b.vectors[id]),
 		Files: len(read.levels), Before: picker.BacklogAfter(read.levels, nil), After: picker.BacklogAfter(read.levels, pick),
 	}}
 	for i, f := range pick.Files {
@@ -185,7 +196,7 @@ func (b *Buckets) task(id compaction.BucketID, pick *mergetree.Pick) *compaction
 	return task
 }
 
-func (b *Buckets) leave(pick *mergetree.Pick, reason string) {
+func (b *Buckets) leave(pick *sortedruns.Pick, reason string) {
 	for _, f := range pick.Files {
 		b.Survey.Leave(reason, f.Bytes)
 	}
@@ -201,15 +212,19 @@ func (b *Buckets) scan(ctx context.Context) error {
 		return err
 	}
 	ids, err := b.ReadAll(ctx)
-	if err != nil {
+	switch {
+	case err != nil && b.NeedsEvidence():
+		return Unproven(err)
+	case err != nil:
 		return err
-	} else if b.NeedsEvidence() && !b.Outgrown() {
+	case b.NeedsEvidence() && !b.Outgrown():
 		return ErrWritersCompact
 	}
+	writersMayCompact := !compaction.WriteOnly(b.base.Schema.Options) && !b.Outgrown()
 	var tasks []compaction.Task
 	backlogs := make(map[compaction.BucketID]compaction.Backlog, len(ids))
 	for _, id := range ids {
-		backlogs[id] = b.base.Picker.BacklogAfter(b.Levels(id), nil)
+		backlogs[id] = b.picker.BacklogAfter(b.Levels(id), nil)
 		if task, err := b.batchTask(id); err != nil {
 			return err
 		} else if task != nil {
@@ -218,6 +233,10 @@ func (b *Buckets) scan(ctx context.Context) error {
 		delete(b.read, id)
 	}
 	b.Survey.Buckets, b.Survey.Unmatched = compaction.SurveyBuckets(b.base.Schema, backlogs), b.Unmatched.Parts()
+	// A batch writer, or a stream that has only just begun, does not show as another compactor.
+	if len(tasks) > 0 && b.rules.Lookup && writersMayCompact {
+		b.Survey.Notes = append(b.Survey.Notes, "it is not write-only, and in lookup mode a writer that compacts beside dredge can leave duplicate rows; set write-only=true")
+	}
 	for _, o := range b.Obstacles[:min(len(b.Obstacles), maxNamedObstacles)] {
 		b.Survey.Notes = append(b.Survey.Notes, fmt.Sprintf("the bucket of %q was not compacted, since that file cannot be rewritten: %s", o.Name, o.Reason))
 	}
@@ -225,12 +244,12 @@ func (b *Buckets) scan(ctx context.Context) error {
 }
 
 func (b *Buckets) batchTask(id compaction.BucketID) (*compaction.Task, error) {
-	var pick *mergetree.Pick
+	var pick *sortedruns.Pick
 	full := !b.config.Buckets.Is(compaction.Minor)
 	if full {
-		pick = b.base.Picker.Full(b.Levels(id))
+		pick = b.picker.Full(b.Levels(id))
 	} else {
-		pick = b.base.Picker.Minor(b.Levels(id), b.config.Now)
+		pick = b.picker.Minor(b.Levels(id), b.config.Now)
 	}
 	reason, err := b.reasonToLeaveBucket(id)
 	if pick == nil || err != nil {

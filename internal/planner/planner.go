@@ -12,12 +12,14 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lakedredge/dredge/internal/mergetree"
 	"github.com/lakedredge/dredge/internal/partitions"
 	"github.com/lakedredge/dredge/io/commit"
 	"github.com/lakedredge/dredge/io/datafile"
 	"github.com/lakedredge/dredge/io/table"
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/paimon"
+	"github.com/lakedredge/dredge/model/sortedruns"
 )
 
 // Config says what to plan. Its limits must be above zero.
@@ -51,7 +53,11 @@ func (c Config) Check(schema *paimon.Schema) (err error) {
 	}
 	_, selectionErr := c.Selection.Bind(schema)
 	_, bucketsErr := c.Buckets.Bind(schema)
-	return cmp.Or(err, selectionErr, bucketsErr)
+	// Among many tables, one with a primary key may be another job's, and must not fail the run.
+	if err = cmp.Or(err, selectionErr); err != nil && len(schema.PrimaryKeys) > 0 && !c.Buckets.Named {
+		return compaction.Unsupported(err.Error())
+	}
+	return cmp.Or(err, bucketsErr)
 }
 
 // Planner plans one table. It is not safe for concurrent use.
@@ -73,6 +79,9 @@ type Planner struct {
 
 	filter      compaction.Filter
 	picksBucket func(int32) bool
+	// rules and picker are those of a primary-key table.
+	rules  mergetree.Rules
+	picker sortedruns.Picker
 	// expiry is nil unless expired partitions are to be left alone.
 	expiry *partitions.Expiry
 	// Entries come in runs of one partition, so the last answers are kept.
@@ -115,6 +124,12 @@ func New(t compaction.Table, base *commit.Base, config Config, emit func(compact
 	}
 	if base.Keyed() {
 		p.Survey.SmallBytes = 0
+		if p.rules, err = mergetree.ReadRules(base.Schema); err != nil {
+			return nil, err
+		}
+		if p.picker, err = sortedruns.ReadPicker(base.Schema); err != nil {
+			return nil, err
+		}
 	} else {
 		p.Coordinator.SetVectors(compaction.VectorsOf(base.Vectors.Entries()))
 	}

@@ -6,12 +6,13 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/lakedredge/dredge/internal/mergetree"
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/io/table"
 	"github.com/lakedredge/dredge/io/vectors"
 	"github.com/lakedredge/dredge/model/compaction"
-	"github.com/lakedredge/dredge/model/mergetree"
 	"github.com/lakedredge/dredge/model/paimon"
+	"github.com/lakedredge/dredge/model/sortedruns"
 )
 
 // Base is the newest state of a table: what a plan, a rewrite or a commit starts
@@ -24,9 +25,6 @@ type Base struct {
 	Schema *paimon.Schema
 	// Options are read only by [ReadBase] and [ReadCompactable].
 	Options compaction.Options
-	// Rules and Picker are read only by [ReadCompactable], for a primary-key table.
-	Rules  mergetree.Rules
-	Picker mergetree.Picker
 	// Vectors holds the whole index manifest, with its entries of other types.
 	Vectors *vectors.Index
 	locator *table.Locator
@@ -36,6 +34,8 @@ type Base struct {
 	retry           retryPolicy
 	merge           mergePolicy
 	indexBesideData bool
+	// rules are read only by [ReadCompactable], for a primary-key table.
+	rules mergetree.Rules
 }
 
 // ReadNewest reads a table's newest state. It gives a [compaction.Unsupported] for
@@ -57,12 +57,21 @@ func ReadCompactable(ctx context.Context, st store.Store, t compaction.Table) (*
 	return readCompactable(ctx, st, t, func(schema *paimon.Schema) error {
 		if len(schema.PrimaryKeys) == 0 {
 			return compaction.CheckTable(schema)
-		} else if err := compaction.CheckKeyedTable(schema); err != nil {
-			return err
 		}
-		_, err := mergetree.ReadRules(schema)
-		return err
+		return checkKeyed(schema)
 	})
+}
+
+// checkKeyed skips a primary-key table with an option that cannot be read. It may be
+// another job's table, and is then no reason for a run over many to fail.
+func checkKeyed(schema *paimon.Schema) error {
+	_, rulesErr := mergetree.ReadRules(schema)
+	_, pickerErr := sortedruns.ReadPicker(schema)
+	_, optionsErr := compaction.ReadOptions(schema.Options)
+	if err := cmp.Or(compaction.CheckKeyedTable(schema), rulesErr, pickerErr, optionsErr, new(Base).readOptions(schema.Options)); err != nil {
+		return compaction.Unsupported(err.Error())
+	}
+	return nil
 }
 
 func readCompactable(ctx context.Context, st store.Store, t compaction.Table, check func(*paimon.Schema) error) (*Base, error) {
@@ -75,9 +84,8 @@ func readCompactable(ctx context.Context, st store.Store, t compaction.Table, ch
 	}
 	if !b.Keyed() {
 		err = compaction.CheckIndex(b.Vectors.Entries(), b.Options)
-	} else if b.Rules, err = mergetree.ReadRules(b.Schema); err == nil {
-		b.Picker, err = mergetree.ReadPicker(b.Schema.Options, b.Rules)
-		err = cmp.Or(err, compaction.CheckKeyedIndex(b.Vectors.Entries(), b.Options))
+	} else if b.rules, err = mergetree.ReadRules(b.Schema); err == nil {
+		err = compaction.CheckKeyedIndex(b.Vectors.Entries(), b.Options)
 	}
 	if err != nil {
 		return nil, err

@@ -25,9 +25,9 @@ import (
 	"github.com/lakedredge/dredge/io/commit"
 	"github.com/lakedredge/dredge/model/action"
 	"github.com/lakedredge/dredge/model/compaction"
-	"github.com/lakedredge/dredge/model/mergetree"
 	"github.com/lakedredge/dredge/model/paimon"
 	"github.com/lakedredge/dredge/model/retention"
+	"github.com/lakedredge/dredge/model/sortedruns"
 	"github.com/lakedredge/dredge/pipelines/internal/launch"
 	"github.com/lakedredge/dredge/runners"
 	"github.com/lakedredge/dredge/transforms"
@@ -46,7 +46,8 @@ type Config struct {
 	Tables catalog.Selection
 	// TableOptions replace each table's own for this run. Those that are not
 	// [compaction.Overridable] and do not bear on the duties have no effect: see
-	// [Config.UnusedOptions].
+	// [Config.UnusedOptions]. But a primary-key table is skipped if it disagrees with
+	// one that [compaction.BearsOnMerging].
 	TableOptions map[string]string
 
 	// Partitions picks partitions by value.
@@ -76,7 +77,7 @@ type Config struct {
 	// however they are given: "automatic_tags", "tag_expiry", "partition_expiry",
 	// "consumer_expiry", "snapshot_expiry" and "changelog_expiry"; or "all". By default
 	// they are the last three, and each of the others gets a warning where it is due. A
-	// table that is skipped, or found damaged, gets none.
+	// table that is skipped, found damaged, or has another compactor, gets none.
 	Duties []string
 	// TimeZone is that of the tables' writers, in which tags and partitions fall due: see
 	// [action.LoadZone]. By default it is this process's.
@@ -92,7 +93,7 @@ type Config struct {
 // Validate returns the first fault that shows without any connection, or nil.
 func (c Config) Validate() error {
 	_, optionsErr := compaction.ReadOptions(c.overrides())
-	_, pickerErr := mergetree.ReadPicker(c.overrides(), mergetree.Rules{Lookup: true})
+	_, pickerErr := sortedruns.ReadPicker(&paimon.Schema{Options: c.overrides()})
 	_, tasksErr := c.tasksAtOnce()
 	if err := cmp.Or(c.Tables.Validate(), c.Runner.Validate(), c.planParams(time.Now()).Validate(), c.Guard.Validate(), optionsErr, pickerErr, tasksErr, retention.Overrides{Options: c.TableOptions}.Validate()); err != nil {
 		return err
@@ -130,7 +131,8 @@ func (c Config) namesTable() bool { return c.Tables.NamesOneTable() && !launch.S
 
 // bucketPolicy takes the time of the launch.
 func (c Config) bucketPolicy(launched time.Time) compaction.BucketPolicy {
-	policy := compaction.BucketPolicy{Strategy: c.Strategy, Buckets: c.Buckets, Named: c.namesTable()}
+	policy := compaction.BucketPolicy{Strategy: c.Strategy, Buckets: c.Buckets, Named: c.namesTable(), Assumed: maps.Clone(c.TableOptions)}
+	maps.DeleteFunc(policy.Assumed, func(key, _ string) bool { return !compaction.BearsOnMerging(key) })
 	if c.OtherCompactorStopped {
 		policy.StoppedBeforeMillis = launched.UnixMilli()
 	}
@@ -213,7 +215,7 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	err = errors.Join(err, result.read(context.WithoutCancel(ctx), run, tables, skipped, config.TableOptions["branch"], ranToEnd))
 	result.warnOfUnmatched()
 	if err == nil && !scheduled {
-		err = result.performDuties(ctx, run, choice.Tables, config)
+		err = result.performDuties(ctx, run, choice.Tables, config, config.bucketPolicy(launched))
 	}
 	if err == nil && config.namesTable() && result.Tables[0].Reason != "" {
 		err = fmt.Errorf("table %q cannot be compacted: %s", result.Tables[0].Name, result.Tables[0].Reason)
@@ -239,7 +241,7 @@ func build(s beam.Scope, env transforms.Env, tables []compaction.Table, found []
 	}
 	outcomes, err := committing.Commit(s, env, rewritten, committing.Params{Guard: config.Guard})
 	if err == nil && config.Runner.Detaches() && config.hasDuties() {
-		addFinalExpiry(s, env, outcomes, found, config)
+		addFinalExpiry(s, env, outcomes, found, config, params.Buckets)
 	}
 	return err
 }

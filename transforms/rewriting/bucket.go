@@ -16,8 +16,8 @@ import (
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/io/vectors"
 	"github.com/lakedredge/dredge/model/compaction"
-	"github.com/lakedredge/dredge/model/mergetree"
 	"github.com/lakedredge/dredge/model/paimon"
+	"github.com/lakedredge/dredge/model/sortedruns"
 	"github.com/lakedredge/dredge/transforms/internal/parts"
 )
 
@@ -61,9 +61,9 @@ func (b *buckets) split(task compaction.Task) (inputs, above []paimon.Entry, _ e
 	for _, f := range task.Files {
 		planned[f] = true
 	}
-	var levels mergetree.Levels
+	var levels sortedruns.Levels
 	for _, e := range b.entries[id] {
-		if levels = append(levels, mergetree.LevelFileOf(&e)); planned[compaction.FileOf(&e)] {
+		if levels = append(levels, sortedruns.LevelFileOf(&e)); planned[compaction.FileOf(&e)] {
 			inputs = append(inputs, e)
 		} else if e.File.Level > task.Bucket.OutputLevel {
 			above = append(above, e)
@@ -99,6 +99,9 @@ func (r *rewriter) mergeBucket(ctx context.Context, result *compaction.Rewrite, 
 	task, done := result.Task, result.Bucket
 	inputs, above, err := r.buckets.split(task)
 	if err != nil {
+		return err
+	}
+	if err := r.checkOwnVectors(task); err != nil {
 		return err
 	}
 	files, err := r.openBucket(ctx, result, slices.Concat(inputs, above))
@@ -140,6 +143,21 @@ func (r *rewriter) mergeBucket(ctx context.Context, result *compaction.Rewrite, 
 		}
 	}
 	return r.writeVectors(ctx, result, files, rewritten, merged.Marked)
+}
+
+// checkOwnVectors refuses a bucket that would take another's deletion vector for its own.
+// Paimon finds a vector by bucket and name, and [vectors.Index] by partition and name.
+func (r *rewriter) checkOwnVectors(task compaction.Task) error {
+	own, err := vectors.NewIndex(r.buckets.vectors[task.BucketID()])
+	if err != nil {
+		return err
+	}
+	for _, e := range r.buckets.entries[task.BucketID()] {
+		if key := vectorKey(task, e.File.FileName); r.base.Vectors.Has(key) && !own.Has(key) {
+			return compaction.Unsupported(fmt.Sprintf("another bucket has a deletion vector for a file that is also named %q", key.Name))
+		}
+	}
+	return nil
 }
 
 func setOf(names []string) map[string]bool {
