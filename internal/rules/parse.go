@@ -19,9 +19,9 @@ import (
 	"github.com/lakedredge/dredge/internal/tagging"
 	"github.com/lakedredge/dredge/model/action"
 	"github.com/lakedredge/dredge/model/compaction"
-	"github.com/lakedredge/dredge/model/mergetree"
 	"github.com/lakedredge/dredge/model/paimon"
 	"github.com/lakedredge/dredge/model/retention"
+	"github.com/lakedredge/dredge/model/sortedruns"
 	"github.com/lakedredge/dredge/model/upkeep"
 )
 
@@ -230,7 +230,7 @@ func checkOption(key, text string) error {
 		return action.ExpirePartitions{TimestampFormatter: text}.Validate()
 	}
 	_, optionsErr := compaction.ReadOptions(alone)
-	_, pickerErr := mergetree.ReadPicker(alone, mergetree.Rules{Lookup: true})
+	_, pickerErr := sortedruns.ReadPicker(&paimon.Schema{Options: alone})
 	return cmp.Or(optionsErr, pickerErr, retention.Overrides{Options: alone}.Validate(), actions.CheckOptions(alone))
 }
 
