@@ -120,7 +120,8 @@ func TestADryRunOfACompactionPredictsItsExpiry(t *testing.T) {
 	s.do(takesAll+" --dry_run").want(t, exitDone, "the count of files leaves out")
 	compare(s, takesAll, exitDone, ofCompaction(ofExpiredRoots))
 
-	for _, refused := range []string{"customers", "orders --table_conf branch=none", "orders --partition month=3"} {
+	compare(s, "compact --warehouse $W --database shop --table customers", exitDone, ofCompaction(ofExpiry))
+	for _, refused := range []string{"customers --table_conf changelog-producer=lookup", "orders --table_conf branch=none", "orders --partition month=3"} {
 		compare(s, "compact --warehouse $W --database shop --table "+refused, exitFailed, ofCompaction(ofExpiry))
 	}
 }
