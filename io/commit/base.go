@@ -34,8 +34,9 @@ type Base struct {
 	retry           retryPolicy
 	merge           mergePolicy
 	indexBesideData bool
-	// rules are read only by [ReadCompactable], for a primary-key table.
-	rules mergetree.Rules
+	// rules are read only by [ReadCompactable], for a primary-key table. As a pointer
+	// they leave Base comparable.
+	rules *mergetree.Rules
 }
 
 // ReadNewest reads a table's newest state. It gives a [compaction.Unsupported] for
@@ -82,9 +83,9 @@ func readCompactable(ctx context.Context, st store.Store, t compaction.Table, ch
 	if b.Options, err = compaction.ReadOptions(b.Schema.Options); err != nil {
 		return nil, err
 	}
-	if !b.Keyed() {
+	if b.rules = new(mergetree.Rules); !b.Keyed() {
 		err = compaction.CheckIndex(b.Vectors.Entries(), b.Options)
-	} else if b.rules, err = mergetree.ReadRules(b.Schema); err == nil {
+	} else if *b.rules, err = mergetree.ReadRules(b.Schema); err == nil {
 		err = compaction.CheckKeyedIndex(b.Vectors.Entries(), b.Options)
 	}
 	if err != nil {
