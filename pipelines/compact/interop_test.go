@@ -195,6 +195,10 @@ func partitionsOf(description oracle.Description) (partitions []oracle.Partition
 func TestInteropPublicTablesAreCompactedOrSkipped(t *testing.T) {
 	java, compacted := oracle.Java(t, oracle.Paimon2), 0
 	for _, shared := range paimontest.SharedTables(t) {
+		// There a compaction reveals rows, and a second write replaces them. They have a test of their own.
+		if shared.Index["kind"] == "primary-key" {
+			continue
+		}
 		config := eagerly(t, oracle.Table{Path: shared.Dir})
 		config.DryRun = true
 		if plan, _ := compact.Run(t.Context(), config); plan.Tables[0].Status == compaction.Skipped {
