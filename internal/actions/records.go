@@ -123,3 +123,8 @@ func MadeEdits(ctx context.Context, log *journal.Journal) (edits []action.Edit, 
 	})
 	return edits, err
 }
+
+// DeletesTag reports whether some edits leave files for an expiry to free.
+func DeletesTag(edits []action.Edit) bool {
+	return slices.ContainsFunc(edits, func(e action.Edit) bool { return e.Kind == action.EditDeleteTag })
+}

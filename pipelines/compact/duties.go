@@ -107,10 +107,6 @@ func (d dutyParams) search(ctx context.Context, env transforms.Env, branch strin
 	return actions.Setting{Run: env.Run, Store: st, Workers: env.Workers()}, actions.Job{Branch: branch, Options: d.Options, Zone: d.Zone}, err
 }
 
-func deletesTag(edits []action.Edit) bool {
-	return slices.ContainsFunc(edits, func(e action.Edit) bool { return e.Kind == action.EditDeleteTag })
-}
-
 // maintained sorts a run's tables by what may follow their compaction.
 type maintained struct {
 	// sound tables include those that had nothing to merge, since their writers may leave

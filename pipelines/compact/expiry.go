@@ -73,7 +73,7 @@ func (r *Result) expire(ctx context.Context, run *runners.Run, tables maintained
 		}
 	}
 	if params.Retention.Keep == duties.KeepAll {
-		tables = maintained{sound: slices.DeleteFunc(slices.Clone(tables.sound), func(t catalog.Table) bool { return !deletesTag(params.DeletedTags[t.Path]) })}
+		tables = maintained{sound: slices.DeleteFunc(slices.Clone(tables.sound), func(t catalog.Table) bool { return !actions.DeletesTag(params.DeletedTags[t.Path]) })}
 	}
 	if len(tables.sound)+len(tables.damaged)+len(tables.unchecked) == 0 {
 		return nil

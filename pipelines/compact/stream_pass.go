@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lakedredge/dredge/internal/actions"
 	"github.com/lakedredge/dredge/internal/duties"
 	"github.com/lakedredge/dredge/internal/partitions"
 	"github.com/lakedredge/dredge/io/catalog"
@@ -137,7 +138,7 @@ func (p *streamPass) perform(ctx context.Context, chosen []duties.Duty, due []du
 func (p *streamPass) expireDue(ctx context.Context) error {
 	params := p.fn.expiry()
 	params.DeletedTags = map[string][]action.Edit{p.table.Path: p.performed.Edits}
-	if params.Retention.Keep == duties.KeepAll && !deletesTag(p.performed.Edits) {
+	if params.Retention.Keep == duties.KeepAll && !actions.DeletesTag(p.performed.Edits) {
 		p.next.Refused = false
 		return nil
 	}

@@ -48,12 +48,8 @@ func freesFiles(all []action.Action) bool {
 // freeing returns the expiry, and those of some tables that it is for.
 func freeing(ctx context.Context, log *journal.Journal, tables []catalog.Table, branch string) ([]catalog.Table, expire.Params, error) {
 	edits, err := actions.TagEdits(ctx, log)
-	tables = slices.DeleteFunc(slices.Clone(tables), func(t catalog.Table) bool { return !deletesTag(edits[t.Path]) })
+	tables = slices.DeleteFunc(slices.Clone(tables), func(t catalog.Table) bool { return !actions.DeletesTag(edits[t.Path]) })
 	return tables, expire.Params{Branch: branch, Retention: retention.Overrides{Keep: duties.KeepAll}, DeletedTags: edits, MaxFiles: shownFreedFiles}, err
-}
-
-func deletesTag(edits []action.Edit) bool {
-	return slices.ContainsFunc(edits, func(e action.Edit) bool { return e.Kind == action.EditDeleteTag })
 }
 
 // free follows the actions, and passes on their error. A rerun would find the tags gone, so
@@ -74,7 +70,7 @@ func (r *Result) free(ctx context.Context, run *runners.Run, tables []catalog.Ta
 		}
 	}
 	for i, t := range r.Tables {
-		if deletesTag(t.Edits) && !freed[t.Path] && !r.DryRun {
+		if actions.DeletesTag(t.Edits) && !freed[t.Path] && !r.DryRun {
 			r.Tables[i].Notes = append(t.Notes, sweep.Note{Code: noteFilesLeft, Message: filesLeft})
 		}
 	}

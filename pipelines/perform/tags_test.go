@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lakedredge/dredge/internal/actions"
 	"github.com/lakedredge/dredge/internal/testkit/paimontest"
 	"github.com/lakedredge/dredge/internal/testkit/storetest"
 	"github.com/lakedredge/dredge/io/catalog"
@@ -137,7 +138,7 @@ func TestATagThatIsWrittenAgainKeepsItsFiles(t *testing.T) {
 func TestARollbackLeavesTheFilesOfTheTagsThatItDeletes(t *testing.T) {
 	l := newTagged(t)
 	l.Tag("later", l.Overwrite(paimontest.Write{Partition: []string{"c"}}).ID)
-	if result := l.run(l.config(action.RollbackTo{Version: "4"})); result.Expiry != nil || !deletesTag(result.Tables[0].Edits) {
+	if result := l.run(l.config(action.RollbackTo{Version: "4"})); result.Expiry != nil || !actions.DeletesTag(result.Tables[0].Edits) {
 		t.Errorf("got %+v", result)
 	}
 }
