@@ -18,6 +18,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/lakedredge/dredge/internal/testkit/netns"
 )
 
 // Config describes a cluster. The zero value is a session cluster in one JVM, with
@@ -43,7 +45,7 @@ type Cluster struct {
 
 // Start returns a cluster that is ready for jobs.
 func Start(config Config) (*Cluster, error) {
-	if err := onlyLoopback(); err != nil {
+	if err := netns.Check(); err != nil {
 		return nil, err
 	}
 	managers, slots := cmp.Or(config.TaskManagers, 2), cmp.Or(config.Slots, 1)

@@ -1,6 +1,6 @@
 //go:build !linux
 
-package flinktest
+package netns
 
 import (
 	"errors"

@@ -1,4 +1,6 @@
-package flinktest
+// Package netns runs tests in a network namespace that has only loopback, for the servers
+// that listen on every interface.
+package netns
 
 import (
 	"errors"
@@ -7,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 
-	"github.com/lakedredge/dredge/internal/testkit/oracle"
 	"github.com/lakedredge/dredge/internal/testkit/testenv"
 )
 
@@ -18,12 +19,12 @@ const isolated = "DREDGE_TEST_ISOLATED"
 // and exits as that process does. There it returns. Call it at the start of main
 // or TestMain, after runners.Init.
 //
-// Nothing can be downloaded in the namespace, so Isolate first installs Flink and
-// the newest Java Paimon, and calls the given functions to install anything else.
+// Nothing can be downloaded in the namespace, so Isolate first calls the given
+// functions to install what the tests need.
 func Isolate(install ...func() error) {
 	var err error
 	if os.Getenv(isolated) != "" {
-		if err = onlyLoopback(); err == nil {
+		if err = Check(); err == nil {
 			err = raiseLoopback()
 		}
 		if err == nil {
@@ -41,8 +42,6 @@ func Isolate(install ...func() error) {
 
 func restart(install []func() error) error {
 	self, err := os.Executable()
-	_, flinkErr := oracle.FlinkJar()
-	err = errors.Join(err, flinkErr, oracle.InstallJava(oracle.Paimon2))
 	for _, step := range install {
 		err = errors.Join(err, step())
 	}
@@ -55,7 +54,8 @@ func restart(install []func() error) error {
 	return runIsolated(cmd)
 }
 
-func onlyLoopback() error {
+// Check returns an error unless loopback is the only interface. Call it before starting a server.
+func Check() error {
 	interfaces, err := net.Interfaces()
 	if err != nil {
 		return err
@@ -66,7 +66,7 @@ func onlyLoopback() error {
 func checkInterfaces(interfaces []net.Interface) error {
 	for _, found := range interfaces {
 		if found.Flags&net.FlagLoopback == 0 {
-			return fmt.Errorf("the job server would run anyone's commands on the interface %s: call flinktest.Isolate first", found.Name)
+			return fmt.Errorf("the server would serve anyone on the interface %s: call netns.Isolate first", found.Name)
 		}
 	}
 	return nil

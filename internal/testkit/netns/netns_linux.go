@@ -1,4 +1,4 @@
-package flinktest
+package netns
 
 import (
 	"errors"
