@@ -28,18 +28,24 @@ func Serve(ctx context.Context, address string, board *progress.Board, work *iso
 	if err != nil {
 		return nil, field.Errorf("serve {MetricsAddr}: %w", err)
 	}
-	return serve(listener, http.NewServeMux(), collector{board}, func() (bool, string) {
+	return serve(listener, newMux(collector{board}, func() (bool, string) {
 		return health(board.View(), work.Activities(), ctx.Err() != nil, time.Now())
-	}), nil
+	})), nil
 }
 
-// serve adds /metrics and /healthz to mux, and closes the listener when stop is called.
-func serve(listener net.Listener, mux *http.ServeMux, series prometheus.Collector, health func() (bool, string)) (stop func()) {
+// newMux has /metrics and /healthz.
+func newMux(series prometheus.Collector, health func() (bool, string)) *http.ServeMux {
+	mux := http.NewServeMux()
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(series, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	mux.Handle("GET /metrics", promhttp.HandlerFor(registry, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError}))
 	mux.Handle("GET /healthz", healthHandler(health))
-	server := &http.Server{Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
+	return mux
+}
+
+// serve closes the listener when stop is called.
+func serve(listener net.Listener, handler http.Handler) (stop func()) {
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
 	go func() {
 		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
 			slog.Warn("metrics are no longer served", "error", err)

@@ -44,13 +44,13 @@ type JobTotals struct {
 
 // ServeUpkeep serves a page at /, beside /metrics, /healthz and /livez, until stop is called.
 func ServeUpkeep(listener net.Listener, page http.Handler, status func() Upkeep) (stop func()) {
-	mux := http.NewServeMux()
+	mux := newMux(upkeepCollector(status), func() (bool, string) { return status().health() })
 	mux.Handle("/", page)
 	mux.Handle("GET /livez", healthHandler(func() (bool, string) {
 		stalled := status().stalled()
 		return stalled == "", cmp.Or(stalled, "ok") + "\n"
 	}))
-	return serve(listener, mux, upkeepCollector(status), func() (bool, string) { return status().health() })
+	return serve(listener, refuseForeignHosts(listener.Addr(), mux))
 }
 
 func (u Upkeep) overdue(since time.Time) bool {

@@ -11,10 +11,7 @@ import (
 	"fmt"
 	"html/template"
 	"io"
-	"net"
 	"net/http"
-	"net/netip"
-	"net/url"
 	"strings"
 	"sync"
 
@@ -97,25 +94,6 @@ func Handler(report func() upkeep.Report) http.Handler {
 		header.Set("X-Content-Type-Options", "nosniff")
 		header.Set("Referrer-Policy", "no-referrer")
 		header.Set("Cache-Control", "no-store")
-		if foreignHost(r) {
-			http.Error(w, "On loopback, this page answers only to localhost or a loopback address. A proxy must send one as the Host header.", http.StatusForbidden)
-			return
-		}
 		mux.ServeHTTP(w, r)
 	})
-}
-
-// foreignHost reports whether a request came in over loopback under some other name. Any web
-// site can point its own name at 127.0.0.1, and its script could then read the page.
-func foreignHost(r *http.Request) bool {
-	local, ok := r.Context().Value(http.LocalAddrContextKey).(*net.TCPAddr)
-	if !ok || !local.IP.IsLoopback() {
-		return false
-	}
-	host := (&url.URL{Host: r.Host}).Hostname()
-	if address, err := netip.ParseAddr(host); err == nil {
-		// A listener on every interface logs its address as 0.0.0.0 or ::.
-		return !address.IsLoopback() && !address.IsUnspecified()
-	}
-	return !strings.EqualFold(strings.TrimSuffix(host, "."), "localhost")
 }

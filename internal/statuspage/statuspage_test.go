@@ -1,11 +1,9 @@
 package statuspage
 
 import (
-	"context"
 	"errors"
 	"html"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/url"
@@ -129,32 +127,6 @@ func TestItServesOnlyItsPages(t *testing.T) {
 	policy := get(busy(), "/").Header().Get("Content-Security-Policy")
 	if !strings.HasPrefix(policy, "default-src 'none';") || !strings.Contains(policy, "frame-ancestors 'none'") || strings.Contains(policy, "unsafe") {
 		t.Errorf("the policy is %q", policy)
-	}
-}
-
-func TestLoopbackRefusesAForeignHost(t *testing.T) {
-	for _, c := range []struct {
-		listener, host string
-		want           int
-	}{
-		{"127.0.0.1", "127.0.0.1:9464", http.StatusOK},
-		{"127.0.0.1", "LocalHost:8080", http.StatusOK},
-		{"127.0.0.1", "localhost", http.StatusOK},
-		{"::1", "[::1]:9464", http.StatusOK},
-		{"127.0.0.1", "0.0.0.0:9464", http.StatusOK},
-		{"127.0.0.1", "site.example:9464", http.StatusForbidden},
-		{"::1", "localhost.site.example", http.StatusForbidden},
-		{"127.0.0.1", "127.0.0.1.site.example", http.StatusForbidden},
-		{"127.0.0.1", "192.0.2.1", http.StatusForbidden},
-		{"192.0.2.1", "site.example", http.StatusOK},
-	} {
-		ctx := context.WithValue(t.Context(), http.LocalAddrContextKey, &net.TCPAddr{IP: net.ParseIP(c.listener)})
-		request := httptest.NewRequestWithContext(ctx, http.MethodGet, "/", nil)
-		request.Host = c.host
-		response := ask(busy(), request)
-		if response.Code != c.want || strings.Contains(response.Body.String(), "shop.orders") != (c.want == http.StatusOK) {
-			t.Errorf("Host %s on %s: status %d, want %d", c.host, c.listener, response.Code, c.want)
-		}
 	}
 }
 
