@@ -7,6 +7,7 @@ package browser
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -37,6 +38,7 @@ func Start(t *testing.T) *Browser {
 	args := []string{
 		"--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
 		"--disable-sync", "--disable-dev-shm-usage", "--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+		"--remote-debugging-pipe", // Chromium then ends when ChromeDriver does.
 	}
 	if os.Geteuid() == 0 {
 		args = append(args, "--no-sandbox") // Chromium does not start as root without it.
@@ -54,16 +56,19 @@ func Start(t *testing.T) *Browser {
 
 func startDriver(t *testing.T) (port string) {
 	t.Helper()
-	driver := exec.Command("chromedriver", "--port=0") // It listens on loopback only.
-	output, err := driver.StdoutPipe()
-	if err == nil {
-		err = driver.Start()
+	if _, err := exec.LookPath("chromedriver"); err != nil {
+		t.Fatalf("on Debian, install chromium-driver: %v", err)
 	}
-	if err != nil {
-		t.Fatalf("start ChromeDriver (on Debian, install chromium-driver): %v", err)
+	// A test that times out never cleans up. So the shell ends the driver, which listens on
+	// loopback only, once this process no longer holds the shell's input.
+	driver := exec.Command("sh", "-c", `chromedriver --port=0 & exec >&-; read -r _; kill $!; wait`)
+	input, inputErr := driver.StdinPipe()
+	output, outputErr := driver.StdoutPipe()
+	if err := cmp.Or(inputErr, outputErr, driver.Start()); err != nil {
+		t.Fatalf("start ChromeDriver: %v", err)
 	}
 	t.Cleanup(func() {
-		_ = driver.Process.Kill()
+		_ = input.Close()
 		_ = driver.Wait()
 	})
 	started := regexp.MustCompile(`started successfully on port (\d+)`)
