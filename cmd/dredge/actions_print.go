@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
+	"github.com/lakedredge/dredge/internal/human"
 	"github.com/lakedredge/dredge/model/action"
 	"github.com/lakedredge/dredge/model/sweep"
 	"github.com/lakedredge/dredge/pipelines/perform"
@@ -105,7 +106,7 @@ func printEdits(console *ui.Console, r perform.Result) {
 			console.Printf("%s: %s\n", name, describeEdit(edit, r.DryRun))
 		}
 		if more := len(t.Edits) - shownEdits; more > 0 {
-			console.Printf("%s: and %s more, which --output json lists\n", name, ui.Count(int64(more)))
+			console.Printf("%s: and %s more, which --output json lists\n", name, human.Count(int64(more)))
 		}
 		for _, remark := range remarksOn(sweep.Report{Status: t.Status, Reason: t.Reason, Notes: t.Notes}) {
 			console.Printf("%s: %s\n", name, ui.Message(remark))
@@ -120,7 +121,7 @@ func describeEdit(e action.Edit, dryRun bool) string {
 	}
 	var details []string
 	if e.Files > 0 && e.Kind != action.EditMergeManifests {
-		details = append(details, ui.Plural(e.Files, "file"), ui.Bytes(e.Bytes), ui.Plural(e.Rows, "row"))
+		details = append(details, human.Plural(e.Files, "file"), human.Bytes(e.Bytes), human.Plural(e.Rows, "row"))
 	}
 	if e.Snapshot > 0 {
 		details = append(details, fmt.Sprint("snapshot ", e.Snapshot))
@@ -149,11 +150,11 @@ func summarizeEdits(r perform.Result) string {
 	}
 	phrases := make([]string, len(kinds))
 	for i, kind := range kinds {
-		phrases[i] = verbOf(kind, r.DryRun) + " " + ui.Plural(counts[kind], editWords[kind].noun)
+		phrases[i] = verbOf(kind, r.DryRun) + " " + human.Plural(counts[kind], editWords[kind].noun)
 		if kind == action.EditMergeManifests {
-			phrases[i] = verbOf(kind, r.DryRun) + " the manifests of " + ui.Plural(counts[kind], "table")
+			phrases[i] = verbOf(kind, r.DryRun) + " the manifests of " + human.Plural(counts[kind], "table")
 		} else if rows[kind] > 0 {
-			phrases[i] += " with " + ui.Plural(rows[kind], "row")
+			phrases[i] += " with " + human.Plural(rows[kind], "row")
 		}
 	}
 	return strings.Join(phrases, ", ")

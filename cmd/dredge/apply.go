@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
+	"github.com/lakedredge/dredge/internal/human"
 	"github.com/lakedredge/dredge/io/audit"
 	"github.com/lakedredge/dredge/io/fluss"
 	"github.com/lakedredge/dredge/io/store"
@@ -116,9 +117,9 @@ func printApplied(console *ui.Console, r apply.Result) {
 	plan := r.Plan
 	r.Plan = "" // It is not one that this run saved.
 	printOrphans(console, r.Result, func() {
-		console.Printf("Plan: %s has %s (%s).\n", ui.Name(plan), ui.Plural(r.PlannedFiles, "file"), ui.Bytes(r.PlannedBytes))
+		console.Printf("Plan: %s has %s (%s).\n", ui.Name(plan), human.Plural(r.PlannedFiles, "file"), human.Bytes(r.PlannedBytes))
 		if r.UnseenFiles > 0 {
-			console.Printf("Not found among the files that can be cleaned: %s of them.\n", ui.Count(r.UnseenFiles))
+			console.Printf("Not found among the files that can be cleaned: %s of them.\n", human.Count(r.UnseenFiles))
 		}
 	})
 }

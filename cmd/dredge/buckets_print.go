@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
+	"github.com/lakedredge/dredge/internal/human"
 	"github.com/lakedredge/dredge/model/compaction"
 )
 
@@ -33,7 +34,7 @@ func printBuckets(console *ui.Console, name string, s *compaction.BucketSurvey) 
 	}
 	shown := s.Listed[:min(len(s.Listed), shownBuckets)]
 	for _, b := range shown {
-		row(partitionLabel(b.Partition), ui.Count(int64(b.Number)), b.Backlog, b.After)
+		row(partitionLabel(b.Partition), human.Count(int64(b.Number)), b.Backlog, b.After)
 	}
 	if s.Count > 1 {
 		row("total", "", s.Backlog, s.After)
@@ -49,12 +50,12 @@ func printBuckets(console *ui.Console, name string, s *compaction.BucketSurvey) 
 
 // backlogCells leaves out the counts that are zero in all of a table.
 func backlogCells(s *compaction.BucketSurvey, b compaction.Backlog) []string {
-	cells := []string{ui.Count(b.SortedRuns)}
+	cells := []string{human.Count(b.SortedRuns)}
 	if s.HiddenRows > 0 {
-		cells = append(cells, ui.Count(b.HiddenRows))
+		cells = append(cells, human.Count(b.HiddenRows))
 	}
 	if s.UnstreamedRows > 0 {
-		cells = append(cells, ui.Count(b.UnstreamedRows))
+		cells = append(cells, human.Count(b.UnstreamedRows))
 	}
 	return cells
 }

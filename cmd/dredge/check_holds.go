@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
+	"github.com/lakedredge/dredge/internal/human"
 	"github.com/lakedredge/dredge/model/health"
 )
 
@@ -46,10 +47,10 @@ func describeSpaceHold(hold health.Hold, t *health.Report) string {
 		health.HeldByConsumer: "which last moved", health.HeldByWriter: "which last committed",
 		health.HeldByTag: "whose snapshot was committed", health.HeldByBranch: "whose newest snapshot was committed",
 	}[hold.Holder]; !hold.Since.IsZero() {
-		who += fmt.Sprintf(", %s %s ago,", event, ui.Age(time.Since(hold.Since)))
+		who += fmt.Sprintf(", %s %s ago,", event, human.Age(time.Since(hold.Since)))
 	}
 	if hold.Files == 0 {
 		return fmt.Sprintf("%s: %s holds some of the same bytes.", ui.Name(t.FullName()), who)
 	}
-	return fmt.Sprintf("%s: %s holds %s, %s of the table.", ui.Name(t.FullName()), who, ui.Bytes(hold.Bytes), percent(hold.Bytes, t.Stored.Bytes))
+	return fmt.Sprintf("%s: %s holds %s, %s of the table.", ui.Name(t.FullName()), who, human.Bytes(hold.Bytes), percent(hold.Bytes, t.Stored.Bytes))
 }

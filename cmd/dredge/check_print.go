@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
+	"github.com/lakedredge/dredge/internal/human"
 	"github.com/lakedredge/dredge/model/health"
 	"github.com/lakedredge/dredge/pipelines/healthcheck"
 )
@@ -46,7 +47,7 @@ func printCheck(console *ui.Console, r healthcheck.Result, hasCatalogConf bool) 
 	}
 	held := printHolds(console, r.Tables, hasCatalogConf)
 	if len(r.Advice) == 0 && !held && r.Status == health.Whole && r.Tables[0].Shares != nil {
-		console.Printf("\nNothing needs doing.\n")
+		console.Printf("\nNo orphan removal, compaction or expiry of snapshots is advised. For all that is due, such as tags and partitions, run maintain with --dry_run.\n")
 	}
 	printAdvice(console, r.CombinedAdvice, hasCatalogConf)
 	for _, t := range r.Tables {
@@ -59,7 +60,7 @@ func printTotals(console *ui.Console, r healthcheck.Result) {
 	var counts []string
 	for _, status := range []health.Status{health.Damaged, health.Failed, health.Unverified, health.Whole, health.Skipped} {
 		if n := r.Totals.Tables[status]; n > 0 {
-			counts = append(counts, ui.Count(n)+" "+string(status))
+			counts = append(counts, human.Count(n)+" "+string(status))
 		}
 	}
 	verdict := map[health.Status]string{
@@ -68,10 +69,10 @@ func printTotals(console *ui.Console, r healthcheck.Result) {
 	}[r.Status]
 	console.Printf("%s: %s.\n", verdict, strings.Join(counts, ", "))
 	if t := r.Totals; t.Stored.Files > 0 {
-		console.Printf("They store %s, of which %s are live data. Maintenance would free %s, and merge %s.\n",
-			ui.Bytes(t.Stored.Bytes), ui.Bytes(t.Live.Bytes), ui.Bytes(t.Gains.Bytes()), ui.Plural(t.Gains.MergeableFiles, "file"))
+		console.Printf("They store %s, of which %s are live data. Expiry and orphan removal would free %s, and compaction would merge %s.\n",
+			human.Bytes(t.Stored.Bytes), human.Bytes(t.Live.Bytes), human.Bytes(t.Gains.Bytes()), human.Plural(t.Gains.MergeableFiles, "file"))
 		if t.Held.Bytes > 0 {
-			console.Printf("Consumers, writers, tags or branches hold %s (%s); see below.\n", ui.Bytes(t.Held.Bytes), percent(t.Held.Bytes, t.Stored.Bytes))
+			console.Printf("Consumers, writers, tags or branches hold %s (%s); see below.\n", human.Bytes(t.Held.Bytes), percent(t.Held.Bytes, t.Stored.Bytes))
 		}
 	}
 	console.Printf("\n")
@@ -84,8 +85,8 @@ func percent(part, whole int64) string {
 func printRanking(console *ui.Console, r healthcheck.Result) {
 	table := ui.Table{Header: []string{"TABLE", "STATUS", "STORED", "LIVE", "ORPHANS", "EXPIRABLE", "CAN FREE", "FILES TO MERGE"}, TextColumns: 2}
 	row := func(name string, status health.Status, stored, live health.Amount, gains health.Gains) {
-		table.Add(name, string(status), ui.Bytes(stored.Bytes), ui.Bytes(live.Bytes),
-			ui.Bytes(gains.Orphans.Bytes), ui.Bytes(gains.Expiry.Bytes), ui.Bytes(gains.Bytes()), ui.Count(gains.MergeableFiles))
+		table.Add(name, string(status), human.Bytes(stored.Bytes), human.Bytes(live.Bytes),
+			human.Bytes(gains.Orphans.Bytes), human.Bytes(gains.Expiry.Bytes), human.Bytes(gains.Bytes()), human.Count(gains.MergeableFiles))
 	}
 	for _, t := range r.Tables {
 		row(ui.Name(t.FullName()), t.Status, t.Stored, t.Live, t.Gains)
@@ -102,10 +103,10 @@ func printRanking(console *ui.Console, r healthcheck.Result) {
 func printVerdict(console *ui.Console, t health.Report) {
 	console.Printf("%s is %s.", ui.Name(t.FullName()), t.Status)
 	if t.Shares != nil {
-		console.Printf(" Snapshots, tags and changelogs checked: %s.", ui.Count(t.Roots))
+		console.Printf(" Snapshots, tags and changelogs checked: %s.", human.Count(t.Roots))
 	}
 	if t.Head.Kind != "" {
-		console.Printf("\nAt %s, committed %s, it has %s (%s).", t.Head, ui.Instant(t.HeadTime), ui.Plural(t.Live.Files, "live data file"), ui.Bytes(t.Live.Bytes))
+		console.Printf("\nAt %s, committed %s, it has %s (%s).", t.Head, ui.Instant(t.HeadTime), human.Plural(t.Live.Files, "live data file"), human.Bytes(t.Live.Bytes))
 	}
 	console.Printf("\n")
 	for _, note := range t.Notes {
@@ -126,7 +127,7 @@ func printVerdict(console *ui.Console, t health.Report) {
 		console.Printf("  %-11s  %s (%s)\n", strings.ReplaceAll(string(p.Fault), "_", " "), ui.Name(p.Path), about)
 	}
 	if t.UnlistedProblems > 0 {
-		console.Printf("  To get %s of them, add --output json.\n", ui.Count(int64(len(t.Problems))))
+		console.Printf("  To get %s of them, add --output json.\n", human.Count(int64(len(t.Problems))))
 	} else if len(shown) < len(t.Problems) {
 		console.Printf("  To get them all, add --output json.\n")
 	}
@@ -138,7 +139,7 @@ func printLiveFiles(console *ui.Console, t health.Report) {
 	}
 	table := ui.Table{Header: []string{"LIVE FILE", "ROWS", "SIZE"}, TextColumns: 1}
 	for _, f := range t.Files {
-		table.Add(ui.Name(f.Path), ui.Count(f.Rows), ui.Bytes(f.Bytes))
+		table.Add(ui.Name(f.Path), human.Count(f.Rows), human.Bytes(f.Bytes))
 	}
 	console.Printf("\n%s", table.String())
 }
@@ -150,9 +151,9 @@ func printSmallFiles(console *ui.Console, t health.Report) {
 	}
 	table := ui.Table{Header: []string{"  PARTITION", "FILES", "SMALL", "AVERAGE SMALL", "TO MERGE"}, TextColumns: 1}
 	for _, p := range shown {
-		table.Add("  "+partitionLabel(p.Name), ui.Count(p.Files), ui.Count(p.Small.Files), ui.Bytes(p.Small.Bytes/p.Small.Files), ui.Count(p.Mergeable))
+		table.Add("  "+partitionLabel(p.Name), human.Count(p.Files), human.Count(p.Small.Files), human.Bytes(p.Small.Bytes/p.Small.Files), human.Count(p.Mergeable))
 	}
-	console.Printf("\nFiles under %s, by partition%s:\n%s", ui.Bytes(t.SmallBytes), firstOf(len(shown), int64(len(t.Partitions))), table.String())
+	console.Printf("\nFiles under %s, by partition%s:\n%s", human.Bytes(t.SmallBytes), firstOf(len(shown), int64(len(t.Partitions))), table.String())
 }
 
 var holderLabels = map[health.Holder]string{
@@ -218,9 +219,9 @@ func printShares(console *ui.Console, shares []health.Share) {
 			label = "other " + label
 		}
 		table.Add("  "+label, strings.Repeat("#", int((share.Bytes*chartWidth+longest-1)/longest)),
-			ui.Bytes(share.Bytes), percent(share.Bytes, total.Bytes), ui.Count(share.Files))
+			human.Bytes(share.Bytes), percent(share.Bytes, total.Bytes), human.Count(share.Files))
 	}
-	table.Add("  total", "", ui.Bytes(total.Bytes), "", ui.Count(total.Files))
+	table.Add("  total", "", human.Bytes(total.Bytes), "", human.Count(total.Files))
 	console.Printf("\nWhere the bytes are:\n%s", table.String())
 }
 
@@ -232,7 +233,7 @@ func printAdvice(console *ui.Console, advice []healthcheck.Advice, hasCatalogCon
 	console.Printf("\nWorth running%s%s:\n", sameCatalogConf(hasCatalogConf), firstOf(len(shown), int64(len(advice))))
 	for _, a := range shown {
 		if a.Bytes > 0 {
-			a.Why += "; frees " + ui.Bytes(a.Bytes)
+			a.Why += "; frees " + human.Bytes(a.Bytes)
 		}
 		console.Printf("  # %s\n  %s\n", a.Why, commandLine(a.Args))
 	}

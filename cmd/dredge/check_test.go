@@ -60,7 +60,7 @@ func TestCheckNamesWhatHoldsTheBytesAndItsCommandsFreeThem(t *testing.T) {
 		invoke(t.Context(), "compact", "--path", root).want(t, exitDone)
 
 		holder, _, _ := strings.Cut(c.holders, ",")
-		if text := invoke(t.Context(), "check", "--path", root).want(t, exitDone, holder, "% of the table").stdout; strings.Contains(text, "Nothing needs doing") {
+		if text := invoke(t.Context(), "check", "--path", root).want(t, exitDone, holder, "% of the table").stdout; strings.Contains(text, "is advised") {
 			t.Errorf("with the %s, check prints:\n%s", holder, text)
 		}
 		before := checkOf(t, exitDone, "--path", root)
@@ -92,7 +92,7 @@ func TestAConsumerWithinTheRetentionIsNamedOnlyIfItIsIdle(t *testing.T) {
 	table.Append(40, "a")
 	succeed(t, table.SetConsumer(t.Context(), "live", 1))
 	invoke(t.Context(), "compact", "--path", root).want(t, exitDone)
-	invoke(t.Context(), "check", "--path", root).want(t, exitDone, "consumer live", "Nothing needs doing")
+	invoke(t.Context(), "check", "--path", root).want(t, exitDone, "consumer live", "is advised")
 	succeed(t, paimontest.SetAge(root+"/consumer", 48*time.Hour))
 	invoke(t.Context(), "check", "--path", root).want(t, exitDone, "consumer live, which last moved 2d ago, holds")
 }
@@ -150,7 +150,7 @@ func TestSnapshotsListsWhatCanBeRead(t *testing.T) {
 		s := newSample(t)
 		succeed(t, store.Local().WriteFile(t.Context(), filepath.ToSlash(s.dir)+"/shop.db/orders/"+file, []byte("{"), store.Overwrite))
 		advice := checkOf(t, exitFailed, "--warehouse", s.dir, "--table", "shop.orders").Advice[0].Args
-		invoke(t.Context(), advice...).want(t, exitPartial, "Not listed: "+c.unreadable, "APPEND")
+		invoke(t.Context(), advice...).want(t, exitFailed, "Not listed: "+c.unreadable, "APPEND")
 		if l := decodeOutput[history.Listing](t, invoke(t.Context(), append(advice, "--output", "json")...)); len(l.Snapshots) != c.rows || len(l.Unreadable) != 1 {
 			t.Errorf("with %s torn, the listing is %+v", file, l)
 		}

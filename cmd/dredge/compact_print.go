@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
+	"github.com/lakedredge/dredge/internal/human"
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/paimon"
 	"github.com/lakedredge/dredge/pipelines/compact"
@@ -42,17 +43,17 @@ func printCompactionTotal(console *ui.Console, r compact.Result) {
 	switch {
 	case r.DryRun:
 		console.Printf("Dry run: %s would merge %s (%s). Nothing was changed.\n",
-			ui.Plural(int64(r.PlannedTasks), "task"), ui.Plural(inputs.Files, "file"), ui.Bytes(inputs.Bytes))
+			human.Plural(int64(r.PlannedTasks), "task"), human.Plural(inputs.Files, "file"), human.Bytes(inputs.Bytes))
 	case inputs.Files == 0 && r.Commits > 0:
-		console.Printf("Made %s.\n", ui.Plural(int64(r.Commits), "commit"))
+		console.Printf("Made %s.\n", human.Plural(int64(r.Commits), "commit"))
 	case r.CommittedTasks == 0:
 		console.Printf("Nothing was merged.\n")
 	default:
 		console.Printf("Merged %s (%s) into %s (%s) in %s. The old files stay until their snapshots expire.\n",
-			ui.Plural(inputs.Files, "file"), ui.Bytes(inputs.Bytes), ui.Count(outputs.Files), ui.Bytes(outputs.Bytes), ui.Plural(int64(r.Commits), "commit"))
+			human.Plural(inputs.Files, "file"), human.Bytes(inputs.Bytes), human.Count(outputs.Files), human.Bytes(outputs.Bytes), human.Plural(int64(r.Commits), "commit"))
 	}
 	if upgraded > 0 {
-		console.Printf("Moved %s to a higher level without rewriting.\n", ui.Plural(upgraded, "file"))
+		console.Printf("Moved %s to a higher level without rewriting.\n", human.Plural(upgraded, "file"))
 	}
 	if r.Duties != nil {
 		printDuties(console, *r.Duties)
@@ -111,7 +112,7 @@ func printPlan(console *ui.Console, t compaction.TableReport) {
 	shown := t.Tasks[:min(len(t.Tasks), shownTasks)]
 	plan := ui.Table{Header: []string{"  PARTITION", "FILES", "SIZE"}, TextColumns: 1}
 	for _, task := range shown {
-		plan.Add("  "+taskLabel(task), ui.Count(task.Inputs.Files), ui.Bytes(task.Inputs.Bytes))
+		plan.Add("  "+taskLabel(task), human.Count(task.Inputs.Files), human.Bytes(task.Inputs.Bytes))
 	}
 	console.Printf("\nTasks for %s%s:\n%s", ui.Name(t.Name), firstOf(len(shown), int64(len(t.Tasks))), plan.String())
 }
@@ -122,8 +123,8 @@ func printCompactedTables(console *ui.Console, r compact.Result) {
 		table.Header = []string{"TABLE", "STATUS", "TASKS", "FILES", "SIZE"}
 	}
 	row := func(name string, status compaction.Status, tasks int, before, after compaction.Sizes) {
-		cells := []string{ui.Name(name), statusWord(status, r.DryRun), ui.Count(int64(tasks)),
-			ui.Count(before.Files), ui.Bytes(before.Bytes), ui.Count(after.Files), ui.Bytes(after.Bytes)}
+		cells := []string{ui.Name(name), statusWord(status, r.DryRun), human.Count(int64(tasks)),
+			human.Count(before.Files), human.Bytes(before.Bytes), human.Count(after.Files), human.Bytes(after.Bytes)}
 		if status != compaction.Done && before.Files == 0 {
 			cells = append(cells[:2], slices.Repeat([]string{"-"}, len(cells)-2)...)
 		}
@@ -143,9 +144,9 @@ func printHistogram(console *ui.Console, r compact.Result) {
 	if tallest == 0 {
 		return
 	}
-	digits := len(ui.Count(tallest))
+	digits := len(human.Count(tallest))
 	bar := func(files int64) string {
-		return fmt.Sprintf("%*s %s", digits, ui.Count(files), strings.Repeat("#", int((max(files, 0)*barWidth+tallest-1)/tallest)))
+		return fmt.Sprintf("%*s %s", digits, human.Count(files), strings.Repeat("#", int((max(files, 0)*barWidth+tallest-1)/tallest)))
 	}
 	table := ui.Table{Header: []string{"FILE SIZE", "BEFORE", "AFTER"}, TextColumns: 3}
 	if r.DryRun {
@@ -155,7 +156,7 @@ func printHistogram(console *ui.Console, r compact.Result) {
 	for class := range compaction.SizeClasses {
 		label := "larger"
 		if class < len(limits) {
-			label = "under " + strings.Replace(ui.Bytes(limits[class]), ".0", "", 1)
+			label = "under " + strings.Replace(human.Bytes(limits[class]), ".0", "", 1)
 		}
 		table.Add([]string{label, bar(r.Before.Histogram[class]), bar(r.After.Histogram[class])}[:len(table.Header)]...)
 	}
@@ -178,10 +179,10 @@ func compactionRemarks(t compaction.TableReport) (remarks []string) {
 	}
 	incomplete := slices.DeleteFunc(slices.Clone(t.Tasks), func(task compaction.TaskReport) bool { return task.Reason == "" })
 	for _, task := range incomplete[:min(len(incomplete), shownTasks)] {
-		remarks = append(remarks, fmt.Sprintf("%s: a task of %s in %s: %s", task.Status, ui.Plural(task.Inputs.Files, "file"), taskLabel(task), task.Reason))
+		remarks = append(remarks, fmt.Sprintf("%s: a task of %s in %s: %s", task.Status, human.Plural(task.Inputs.Files, "file"), taskLabel(task), task.Reason))
 	}
 	if more := len(incomplete) - shownTasks; more > 0 {
-		remarks = append(remarks, ui.Plural(int64(more), "more task")+" did not commit; --output json lists them")
+		remarks = append(remarks, human.Plural(int64(more), "more task")+" did not commit; --output json lists them")
 	}
 	if t.MergesManifests && len(t.Snapshots) > 0 {
 		remarks = append(remarks, fmt.Sprintf("no data file needed merging; merged its manifests in snapshot %d", t.Snapshots[0]))
@@ -193,7 +194,7 @@ func compactionRemarks(t compaction.TableReport) (remarks []string) {
 		noun = "file"
 	}
 	for _, left := range t.Left {
-		remarks = append(remarks, fmt.Sprintf("left %s (%s): %s", ui.Plural(left.Files, noun), ui.Bytes(left.Bytes), left.Reason))
+		remarks = append(remarks, fmt.Sprintf("left %s (%s): %s", human.Plural(left.Files, noun), human.Bytes(left.Bytes), left.Reason))
 	}
 	return append(remarks, t.Notes...)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
+	"github.com/lakedredge/dredge/internal/human"
 	"github.com/lakedredge/dredge/pipelines/compact"
 )
 
@@ -70,20 +71,20 @@ func (f *compactFlags) stream(ctx context.Context, console *ui.Console, config c
 func printStream(console *ui.Console, r compact.StreamResult) {
 	if r.Counted {
 		console.Printf("Stopped. Merged %s (%s) into %s (%s) in %s, and expired %s.\n",
-			ui.Plural(r.InputFiles, "file"), ui.Bytes(r.InputBytes), ui.Count(r.OutputFiles), ui.Bytes(r.OutputBytes),
-			ui.Plural(r.Commits, "commit"), ui.Plural(r.ExpiredSnapshots, "snapshot"))
+			human.Plural(r.InputFiles, "file"), human.Bytes(r.InputBytes), human.Count(r.OutputFiles), human.Bytes(r.OutputBytes),
+			human.Plural(r.Commits, "commit"), human.Plural(r.ExpiredSnapshots, "snapshot"))
 		printNetChange(console, false, r.OutputBytes-r.DeletedBytes, besidesCommits)
 	} else {
 		console.Printf("Stopped.\n")
 	}
 	if r.CreatedTags+r.DeletedTags+r.DroppedPartitions > 0 {
-		console.Printf("Duties: created %s, deleted %s, dropped %s.\n", ui.Plural(r.CreatedTags, "tag"), ui.Plural(r.DeletedTags, "tag"), ui.Plural(r.DroppedPartitions, "partition"))
+		console.Printf("Duties: created %s, deleted %s, dropped %s.\n", human.Plural(r.CreatedTags, "tag"), human.Plural(r.DeletedTags, "tag"), human.Plural(r.DroppedPartitions, "partition"))
 	}
 	if r.ExpiredChangelogs+r.ExpiredConsumers > 0 {
-		console.Printf("Also expired %s and %s.\n", ui.Plural(r.ExpiredChangelogs, "changelog"), ui.Plural(r.ExpiredConsumers, "idle consumer"))
+		console.Printf("Also expired %s and %s.\n", human.Plural(r.ExpiredChangelogs, "changelog"), human.Plural(r.ExpiredConsumers, "idle consumer"))
 	}
 	if r.ConflictedTasks+r.FailedTasks > 0 {
-		console.Printf("%s dropped in conflicts, and %s failed.\n", ui.Plural(r.ConflictedTasks, "task"), ui.Count(r.FailedTasks))
+		console.Printf("%s dropped in conflicts, and %s failed.\n", human.Plural(r.ConflictedTasks, "task"), human.Count(r.FailedTasks))
 	}
 	if r.Damaged != nil {
 		for _, name := range slices.Sorted(maps.Keys(*r.Damaged)) {

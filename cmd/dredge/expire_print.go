@@ -10,6 +10,7 @@ import (
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
 	"github.com/lakedredge/dredge/internal/duties"
+	"github.com/lakedredge/dredge/internal/human"
 	"github.com/lakedredge/dredge/model/retention"
 	"github.com/lakedredge/dredge/model/sweep"
 	"github.com/lakedredge/dredge/pipelines/expire"
@@ -45,7 +46,7 @@ func printCutoffs(console *ui.Console, tables []expire.Table) {
 		}
 	}
 	for _, cutoff := range slices.SortedFunc(maps.Keys(names), time.Time.Compare) {
-		whose, age := "", ui.Age(time.Since(cutoff))+" ago"
+		whose, age := "", human.Age(time.Since(cutoff))+" ago"
 		if len(names) > 1 {
 			whose = " for " + joinNames(names[cutoff]...)
 		}
@@ -88,8 +89,8 @@ func printExpiredTables(console *ui.Console, r expire.Result) {
 		table.Header[4], expired = "CHANGELOGS", func(c expire.Counts) int64 { return c.ExpiredChangelogs }
 	}
 	row := func(name string, status sweep.Status, hold, ids string, c expire.Counts) {
-		table.Add(ui.Name(name), statusWord(status, r.DryRun), hold, ids, ui.Count(expired(c)),
-			ui.Count(c.PlannedFiles), ui.Bytes(c.PlannedBytes), ui.Count(c.DeletedFiles), ui.Count(c.FailedFiles))
+		table.Add(ui.Name(name), statusWord(status, r.DryRun), hold, ids, human.Count(expired(c)),
+			human.Count(c.PlannedFiles), human.Bytes(c.PlannedBytes), human.Count(c.DeletedFiles), human.Count(c.FailedFiles))
 	}
 	for _, t := range r.Tables {
 		row(t.Name, t.Status, describeHold(t), cmp.Or(expiredIDs(t), "-"), t.Counts)
@@ -131,7 +132,7 @@ func describeHold(t expire.Table) string {
 	case retention.HeldByWriter:
 		return "for writer " + ui.Name(t.HoldingWriter.User)
 	case retention.HeldByTag:
-		return fmt.Sprintf("for the due tag %s (up to %s)", ui.Name(t.HoldingTag.Name), ui.Bytes(t.HeldBytes))
+		return fmt.Sprintf("for the due tag %s (up to %s)", ui.Name(t.HoldingTag.Name), human.Bytes(t.HeldBytes))
 	case retention.HeldByLimit:
 		return fmt.Sprintf("for now, by --max_deletes %d", t.Policy.MaxDeletes)
 	}
@@ -175,14 +176,14 @@ func printExpiryRemarks(console *ui.Console, r expire.Result) {
 
 // printExpiryTotal prints one sentence for the run, and the ids if it had one table.
 func printExpiryTotal(console *ui.Console, r expire.Result, dryRunFormat string) {
-	what := ui.Plural(r.ExpiredSnapshots, "snapshot")
+	what := human.Plural(r.ExpiredSnapshots, "snapshot")
 	if keepsSnapshots(r.Tables) {
-		what = ui.Plural(r.ExpiredChangelogs, "changelog")
+		what = human.Plural(r.ExpiredChangelogs, "changelog")
 	} else if r.ExpiredChangelogs > 0 {
-		what += ", " + ui.Plural(r.ExpiredChangelogs, "changelog")
+		what += ", " + human.Plural(r.ExpiredChangelogs, "changelog")
 	}
 	if r.ExpiredConsumers > 0 {
-		what += ", " + ui.Plural(r.ExpiredConsumers, "idle consumer")
+		what += ", " + human.Plural(r.ExpiredConsumers, "idle consumer")
 	}
 	ids := ""
 	if len(r.Tables) == 1 {
@@ -194,8 +195,8 @@ func printExpiryTotal(console *ui.Console, r expire.Result, dryRunFormat string)
 		ids = " (id " + ids + ")"
 	}
 	if r.DryRun {
-		console.Printf(dryRunFormat, fmt.Sprintf("%s would expire%s, with %s (%s)", what, ids, ui.Plural(r.PlannedFiles, "file"), ui.Bytes(r.PlannedBytes)))
+		console.Printf(dryRunFormat, fmt.Sprintf("%s would expire%s, with %s (%s)", what, ids, human.Plural(r.PlannedFiles, "file"), human.Bytes(r.PlannedBytes)))
 	} else {
-		console.Printf("Expired %s%s, and deleted %s (%s).\n", what, ids, ui.Plural(r.DeletedFiles, "file"), ui.Bytes(r.DeletedBytes))
+		console.Printf("Expired %s%s, and deleted %s (%s).\n", what, ids, human.Plural(r.DeletedFiles, "file"), human.Bytes(r.DeletedBytes))
 	}
 }

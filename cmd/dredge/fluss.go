@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
+	"github.com/lakedredge/dredge/internal/human"
 	"github.com/lakedredge/dredge/internal/quantity"
 	"github.com/lakedredge/dredge/io/fluss"
 	"github.com/lakedredge/dredge/io/store"
@@ -131,7 +132,7 @@ func printFlussOrphans(console *ui.Console, r flussorphans.Result) {
 		printSweepReports(console, r, rows)
 		if r.KeptProtected > 0 {
 			console.Printf("\nKept %s: manifests need --allow-delete-manifest, shared SST files need --allow-clean-shared-sst, and links always stay.\n",
-				ui.Plural(r.KeptProtected, "unreferenced file"))
+				human.Plural(r.KeptProtected, "unreferenced file"))
 		}
 	})
 }

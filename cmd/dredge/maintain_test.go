@@ -32,7 +32,7 @@ func TestMaintainSummarizesAWarehouse(t *testing.T) {
 		}
 	}
 	files := s.count()
-	says("--dry_run --config "+config, exitDone, "waiting  short", "compaction is due: 24 files to merge", "A run would merge 24 files", "left to the writers of 1 table")
+	says("--dry_run --config "+config, exitDone, "waiting  short", "compaction is due: 24 files to merge", "changed.\n2 tables: 1 waiting, 1 healthy.\nWould merge 24 files", "left to the writers of 1 table")
 	says("--dry_run --output html", exitDone, "</html>", "shop.orders")
 	says("--watch --dry_run", exitUsage, "leave out --watch")
 	says("--listen 9464", exitUsage, "host:port")
@@ -42,7 +42,7 @@ func TestMaintainSummarizesAWarehouse(t *testing.T) {
 	if s.count() != files {
 		t.Fatal("the warehouse has changed")
 	}
-	says("--config "+config, exitDone, "2 tables: 2 healthy", "Merged 24 files into 3", "removed 18 orphan files", "storage shrank by")
+	says("--config "+config, exitDone, "2 tables: 2 healthy", "Merged 24 files into 3", "removed 18 orphan files", "The net change in stored bytes is -")
 	says("--output json --config "+config, exitDone, `"status": "ok"`, `"net_bytes": 0`)
 
 	check(t, os.RemoveAll(filepath.Join(s.dir, "shop.db", "customers", "manifest")))

@@ -2,6 +2,7 @@ package main
 
 import (
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
+	"github.com/lakedredge/dredge/internal/human"
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/sweep"
 	"github.com/lakedredge/dredge/pipelines/compact"
@@ -18,7 +19,7 @@ type netChange struct {
 // printNetChange writes the line of every summary that changes storage. A remark
 // starts with its own punctuation.
 func printNetChange(console *ui.Console, dryRun bool, bytes int64, remark string) {
-	text := ui.Bytes(max(bytes, -bytes))
+	text := human.Bytes(max(bytes, -bytes))
 	if bytes < 0 {
 		text = "-" + text
 	} else if bytes > 0 {

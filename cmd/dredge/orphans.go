@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
+	"github.com/lakedredge/dredge/internal/human"
 	"github.com/lakedredge/dredge/internal/progress"
 	"github.com/lakedredge/dredge/model/paimon"
 	"github.com/lakedredge/dredge/model/retention"
@@ -161,10 +162,10 @@ func describeFailure(r sweep.Report) string {
 		faults = append(faults, r.Reason)
 	}
 	if r.FailedFiles > 0 {
-		faults = append(faults, ui.Plural(r.FailedFiles, "file")+" could not be deleted")
+		faults = append(faults, human.Plural(r.FailedFiles, "file")+" could not be deleted")
 	}
 	if r.FailedListings > 0 {
-		faults = append(faults, ui.Plural(r.FailedListings, "listing")+" failed")
+		faults = append(faults, human.Plural(r.FailedListings, "listing")+" failed")
 	}
 	return "was not cleaned in full: " + strings.Join(faults, ", and ")
 }

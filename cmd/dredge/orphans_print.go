@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
+	"github.com/lakedredge/dredge/internal/human"
 	"github.com/lakedredge/dredge/model/sweep"
 	"github.com/lakedredge/dredge/pipelines/orphans"
 )
@@ -66,7 +67,7 @@ func firstOf(shown int, total int64) string {
 	if int64(shown) >= total {
 		return ""
 	}
-	return fmt.Sprintf(" (the first %d of %s)", shown, ui.Count(total))
+	return fmt.Sprintf(" (the first %d of %s)", shown, human.Count(total))
 }
 
 func printFirstFiles(console *ui.Console, files []sweep.File, total int64) {
@@ -75,7 +76,7 @@ func printFirstFiles(console *ui.Console, files []sweep.File, total int64) {
 	}
 	console.Printf("\nWould delete%s:\n", firstOf(len(files), total))
 	for _, file := range files {
-		console.Printf("  %9s  %7s  %s\n", ui.Bytes(file.Size), ui.Age(time.Since(file.Modified)), ui.Name(file.Path))
+		console.Printf("  %9s  %7s  %s\n", human.Bytes(file.Size), human.Age(time.Since(file.Modified)), ui.Name(file.Path))
 	}
 }
 
@@ -93,11 +94,11 @@ func printPlannedFiles(console *ui.Console, files []sweep.File, total int64, aud
 
 // printSweepReports prints the cutoff and a row for each scope, then its reasons and notes.
 func printSweepReports(console *ui.Console, result orphans.Result, reports []sweep.Report) {
-	console.Printf("Cutoff: %s (%s ago). Only older files are taken.\n", ui.Instant(result.OlderThan), ui.Age(time.Since(result.OlderThan)))
+	console.Printf("Cutoff: %s (%s ago). Only older files are taken.\n", ui.Instant(result.OlderThan), human.Age(time.Since(result.OlderThan)))
 	table := ui.Table{Header: []string{"TABLE", "STATUS", "SCANNED", "ORPHANS", "SIZE", "DELETED", "FAILED", "KEPT YOUNG", "UNRECOGNISED"}, TextColumns: 2}
 	row := func(name string, status sweep.Status, c sweep.Counts) {
-		table.Add(ui.Name(name), statusWord(status, result.DryRun), ui.Count(c.ScannedFiles), ui.Count(c.OrphanFiles), ui.Bytes(c.OrphanBytes),
-			ui.Count(c.DeletedFiles), ui.Count(c.FailedFiles), ui.Count(c.KeptYoung), ui.Count(c.KeptUnrecognized))
+		table.Add(ui.Name(name), statusWord(status, result.DryRun), human.Count(c.ScannedFiles), human.Count(c.OrphanFiles), human.Bytes(c.OrphanBytes),
+			human.Count(c.DeletedFiles), human.Count(c.FailedFiles), human.Count(c.KeptYoung), human.Count(c.KeptUnrecognized))
 	}
 	var remarks []string
 	for _, r := range reports {
@@ -125,10 +126,10 @@ func remarksOn(r sweep.Report) (remarks []string) {
 		remarks = append(remarks, string(r.Status)+": "+r.Reason)
 	}
 	if r.SparedFiles > 0 {
-		remarks = append(remarks, ui.Plural(r.SparedFiles, "planned file")+" spared: referenced or written again since the plan was made")
+		remarks = append(remarks, human.Plural(r.SparedFiles, "planned file")+" spared: referenced or written again since the plan was made")
 	}
 	if r.KeptProtected > 0 {
-		remarks = append(remarks, ui.Plural(r.KeptProtected, "unreferenced file")+" kept: of a kind that is never deleted, such as managed blobs and links")
+		remarks = append(remarks, human.Plural(r.KeptProtected, "unreferenced file")+" kept: of a kind that is never deleted, such as managed blobs and links")
 	}
 	for _, note := range r.Notes {
 		if note.Path != "" {
@@ -151,12 +152,12 @@ func printSweepTotal(console *ui.Console, r orphans.Result) {
 		if n == 0 {
 			return ""
 		}
-		return " and " + ui.Plural(n, "empty folder")
+		return " and " + human.Plural(n, "empty folder")
 	}
 	if r.DryRun {
-		console.Printf("Dry run: found %s (%s)%s. Nothing was deleted.\n", ui.Plural(r.OrphanFiles, "orphan file"), ui.Bytes(r.OrphanBytes), folders(r.EmptyDirs))
+		console.Printf("Dry run: found %s (%s)%s. Nothing was deleted.\n", human.Plural(r.OrphanFiles, "orphan file"), human.Bytes(r.OrphanBytes), folders(r.EmptyDirs))
 	} else {
-		console.Printf("Deleted %s (%s)%s.\n", ui.Plural(r.DeletedFiles, "orphan file"), ui.Bytes(r.DeletedBytes), folders(r.DeletedDirs))
+		console.Printf("Deleted %s (%s)%s.\n", human.Plural(r.DeletedFiles, "orphan file"), human.Bytes(r.DeletedBytes), folders(r.DeletedDirs))
 	}
 	net := netOfOrphans(r)
 	remark := trashRemark(r.Trash, net)

@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
+	"github.com/lakedredge/dredge/internal/human"
 	"github.com/lakedredge/dredge/internal/testkit/paimontest"
 	"github.com/lakedredge/dredge/io/history"
 	"github.com/lakedredge/dredge/io/store"
@@ -36,7 +36,7 @@ func TestRepairsOfAMillionFilesStayWithin512MB(t *testing.T) {
 		command, says string
 	}{
 		{"check", "Repair 1"},
-		{"remove_unexisting_files", fmt.Sprintf("Removed %s missing files", ui.Count(int64(files/1000)))},
+		{"remove_unexisting_files", fmt.Sprintf("Removed %s missing files", human.Count(int64(files/1000)))},
 		{"rollback_to --version 100 --allow_missing_files", "deleted 1 snapshot"},
 	} {
 		// A child's peak starts at its parent's, unless that is reset.

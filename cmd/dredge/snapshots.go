@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
+	"github.com/lakedredge/dredge/internal/human"
 	"github.com/lakedredge/dredge/io/catalog"
 	"github.com/lakedredge/dredge/io/history"
 	"github.com/lakedredge/dredge/io/table"
@@ -76,7 +77,7 @@ func (f *snapshotsFlags) list(ctx context.Context, console *ui.Console) error {
 	if err != nil && len(listing.Unreadable) == 0 {
 		return err
 	} else if err != nil {
-		err = partialIf(len(listing.Snapshots) > 0, fmt.Errorf("%s could not be read; dredge check says what to do", ui.Plural(int64(len(listing.Unreadable)), "file")))
+		err = fmt.Errorf("%s could not be read; dredge check says what to do", human.Plural(int64(len(listing.Unreadable)), "file"))
 	}
 	return cmp.Or(f.run.print(console, listing, func() { printSnapshots(console, listing, f.wide) }), err)
 }
@@ -86,7 +87,7 @@ func printSnapshots(console *ui.Console, l history.Listing, wide bool) {
 	if wide {
 		table.Header = append(table.Header, "WATERMARK", "NEXT ROW ID", "OPERATION", "COMMIT USER", "IDENTIFIER", "BASE LIST", "DELTA LIST", "CHANGELOG LIST")
 	}
-	count := func(n *int64) string { return orDash(n, ui.Count) }
+	count := func(n *int64) string { return orDash(n, human.Count) }
 	exact := func(n *int64) string { return orDash(n, func(n int64) string { return fmt.Sprint(n) }) }
 	for _, s := range l.Snapshots {
 		id := fmt.Sprint(s.SnapshotID)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
 	"github.com/lakedredge/dredge/internal/field"
+	"github.com/lakedredge/dredge/internal/human"
 	"github.com/lakedredge/dredge/internal/quantity"
 	"github.com/lakedredge/dredge/internal/tagging"
 	"github.com/lakedredge/dredge/model/action"
@@ -112,8 +113,8 @@ func printFreedFiles(console *ui.Console, r expire.Result) {
 	printExpiryRemarks(console, r)
 	printIfIncomplete(console, r.Incomplete)
 	if r.DryRun {
-		console.Printf("Deleting the tags would free %s (%s).\n", ui.Plural(r.PlannedFiles, "file"), ui.Bytes(r.PlannedBytes))
+		console.Printf("Deleting the tags would free %s (%s).\n", human.Plural(r.PlannedFiles, "file"), human.Bytes(r.PlannedBytes))
 	} else {
-		console.Printf("Freed %s (%s) that only the deleted tags needed.\n", ui.Plural(r.DeletedFiles, "file"), ui.Bytes(r.DeletedBytes))
+		console.Printf("Freed %s (%s) that only the deleted tags needed.\n", human.Plural(r.DeletedFiles, "file"), human.Bytes(r.DeletedBytes))
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
+	"github.com/lakedredge/dredge/internal/human"
 	"github.com/lakedredge/dredge/internal/progress"
 	"github.com/lakedredge/dredge/pipelines/undo"
 )
@@ -66,16 +67,16 @@ func printUndone(console *ui.Console, r undo.Result) {
 
 func printUndoTotal(console *ui.Console, r undo.Result) {
 	if r.DryRun {
-		console.Printf("Dry run: would try to restore %s of run %s. Nothing was changed.\n", ui.Plural(r.AbsentFiles, "file"), ui.Name(r.Undoes))
+		console.Printf("Dry run: would try to restore %s of run %s. Nothing was changed.\n", human.Plural(r.AbsentFiles, "file"), ui.Name(r.Undoes))
 	} else {
-		console.Printf("Restored %s (%s) of run %s.\n", ui.Plural(r.RestoredFiles, "file"), ui.Bytes(r.RestoredBytes), ui.Name(r.Undoes))
+		console.Printf("Restored %s (%s) of run %s.\n", human.Plural(r.RestoredFiles, "file"), human.Bytes(r.RestoredBytes), ui.Name(r.Undoes))
 	}
 	if r.RestoredSnapshots+r.RestoredChangelogs > 0 {
 		console.Printf("Among them are %s and %s. The next expiry takes those again, unless they are tagged or retained for longer.\n",
-			ui.Plural(r.RestoredSnapshots, "snapshot"), ui.Plural(r.RestoredChangelogs, "changelog"))
+			human.Plural(r.RestoredSnapshots, "snapshot"), human.Plural(r.RestoredChangelogs, "changelog"))
 	}
 	if r.PresentFiles > 0 {
-		console.Printf("Left alone, since a file of the same size is there already: %s.\n", ui.Plural(r.PresentFiles, "file"))
+		console.Printf("Left alone, since a file of the same size is there already: %s.\n", human.Plural(r.PresentFiles, "file"))
 	}
 	printNetChange(console, r.DryRun, r.RestoredBytes+r.AbsentBytes, ", in the tables")
 	printAuditLog(console, r.AuditLog)

@@ -42,11 +42,11 @@ func figures(w upkeep.Work, dryRun bool) savings {
 		orphans.Label, orphans.Value = "Would remove", human.Plural(w.OrphanFiles, "orphan")
 	}
 	rest := upkeep.Work{CreatedTags: w.CreatedTags, DeletedTags: w.DeletedTags, DroppedPartitions: w.DroppedPartitions}
-	return savings{[]figure{space, merged, expired, orphans}, describe(rest, dryRun)}
+	return savings{[]figure{space, merged, expired, orphans}, DescribeWork(rest, dryRun)}
 }
 
-// describe lists work in words, and is empty if there was none.
-func describe(w upkeep.Work, dryRun bool) string {
+// DescribeWork lists work in words, and is empty if there was none.
+func DescribeWork(w upkeep.Work, dryRun bool) string {
 	merged := human.Plural(w.MergedFiles, "file")
 	if w.WrittenFiles > 0 && !dryRun {
 		merged += " into " + human.Count(w.WrittenFiles)

@@ -108,7 +108,7 @@ func (table) Took(run upkeep.Run) string {
 
 // Outcome says what a run did, which one that failed may also have.
 func (t table) Outcome(run upkeep.Run) string {
-	if text := describe(run.Work, t.Page.DryRun); text != "" || run.Error != "" || run.Ended.IsZero() {
+	if text := DescribeWork(run.Work, t.Page.DryRun); text != "" || run.Error != "" || run.Ended.IsZero() {
 		return text
 	}
 	if run.Job == upkeep.Check {

@@ -11,18 +11,6 @@ import (
 	"github.com/lakedredge/dredge/io/store"
 )
 
-// Count writes 1234567 as 1,234,567.
-func Count(n int64) string { return human.Count(n) }
-
-// Plural writes a count and its noun.
-func Plural(n int64, noun string) string { return human.Plural(n, noun) }
-
-// Bytes writes a size in binary units.
-func Bytes(n int64) string { return human.Bytes(n) }
-
-// Age writes a duration in its two largest units.
-func Age(d time.Duration) string { return human.Age(d) }
-
 // Instant writes a time with its offset, and also in UTC if that differs.
 func Instant(t time.Time) string {
 	text := t.Format(time.RFC3339)

@@ -7,6 +7,7 @@ import (
 	"github.com/vbauerster/mpb/v8"
 	"github.com/vbauerster/mpb/v8/decor"
 
+	"github.com/lakedredge/dredge/internal/human"
 	"github.com/lakedredge/dredge/internal/progress"
 )
 
@@ -70,9 +71,9 @@ func follow(ctx context.Context, container *mpb.Progress, run string, stages []S
 func addBar(container *mpb.Progress, stage Stage) *mpb.Bar {
 	title := mpb.PrependDecorators(decor.Name(stage.Title, decor.WCSyncSpaceR))
 	if stage.Total == "" {
-		return container.New(0, mpb.NopStyle(), title, mpb.AppendDecorators(decor.Any(func(s decor.Statistics) string { return Count(s.Current) })))
+		return container.New(0, mpb.NopStyle(), title, mpb.AppendDecorators(decor.Any(func(s decor.Statistics) string { return human.Count(s.Current) })))
 	}
 	return container.AddBar(0, title, mpb.AppendDecorators(decor.Any(func(s decor.Statistics) string {
-		return Count(s.Current) + " of " + Count(s.Total)
+		return human.Count(s.Current) + " of " + human.Count(s.Total)
 	})))
 }
