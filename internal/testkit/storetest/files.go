@@ -3,6 +3,7 @@ package storetest
 import (
 	"os"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/lakedredge/dredge/io/store"
@@ -30,6 +31,9 @@ func Files(t testing.TB, st store.Store, dir string) []string {
 // RunInMemory runs a package's tests with their temporary files in memory, where
 // the system offers that. Tests that build hundreds of tables sync each file.
 func RunInMemory(m *testing.M) int {
+	if strings.HasPrefix(os.TempDir(), "/dev/shm/") {
+		return m.Run() // A test's child process, which may be killed, leaves the cleaning to its parent.
+	}
 	if dir, err := os.MkdirTemp("/dev/shm", "dredge-test-"); err == nil {
 		defer func() { _ = os.RemoveAll(dir) }()
 		_ = os.Setenv("TMPDIR", dir)
