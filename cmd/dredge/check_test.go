@@ -157,5 +157,5 @@ func TestSnapshotsListsWhatCanBeRead(t *testing.T) {
 	}
 	s := newSample(t)
 	succeed(t, os.RemoveAll(s.dir+"/shop.db/orders/schema"))
-	s.do("snapshots"+onOrders).want(t, exitDone, "first-day")
+	s.do("snapshots"+onOrders).want(t, exitFailed, "first-day", "no schema")
 }

@@ -67,11 +67,11 @@ func (f *snapshotsFlags) list(ctx context.Context, console *ui.Console) error {
 		return err
 	}
 	root := table.Open(st, tables[0].Path)
-	branch, err := history.OpenBranch(ctx, root, f.branch)
-	if errors.Is(err, table.ErrNoSchema) {
+	branch, openErr := history.OpenBranch(ctx, root, f.branch)
+	if errors.Is(openErr, table.ErrNoSchema) {
 		branch = root // It has lost its schema, but was found by its snapshots.
-	} else if err != nil {
-		return err
+	} else if openErr != nil {
+		return openErr
 	}
 	listing, err := history.List(ctx, branch, env.Workers())
 	if err != nil && len(listing.Unreadable) == 0 {
@@ -79,7 +79,7 @@ func (f *snapshotsFlags) list(ctx context.Context, console *ui.Console) error {
 	} else if err != nil {
 		err = fmt.Errorf("%s could not be read; dredge check says what to do", human.Plural(int64(len(listing.Unreadable)), "file"))
 	}
-	return cmp.Or(f.run.print(console, listing, func() { printSnapshots(console, listing, f.wide) }), err)
+	return cmp.Or(f.run.print(console, listing, func() { printSnapshots(console, listing, f.wide) }), err, openErr)
 }
 
 func printSnapshots(console *ui.Console, l history.Listing, wide bool) {
