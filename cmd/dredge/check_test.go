@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/lakedredge/dredge/internal/testkit/appendtest"
+	"github.com/lakedredge/dredge/internal/testkit/keyedtest"
 	"github.com/lakedredge/dredge/internal/testkit/paimontest"
 	"github.com/lakedredge/dredge/io/history"
 	"github.com/lakedredge/dredge/io/store"
@@ -137,6 +138,21 @@ func TestCheckDoesNotAdviseMaintainForWorkThatItWouldLeave(t *testing.T) {
 		return nil
 	})
 	invoke(t.Context(), "check", "--path", root).want(t, exitDone, "dredge compact --path", "dredge expire_snapshots --path")
+}
+
+func TestCheckNamesThePrimaryKeyTablesThatAreCompactedOnlyByName(t *testing.T) {
+	warehouse := filepath.ToSlash(t.TempDir())
+	for _, name := range []string{"a", "b"} {
+		table := keyedtest.Create(t, store.Local(), warehouse+"/db.db/"+name, "deletion-vectors.enabled", "true", "write-only", "false")
+		table.Put("a", 1, 2, 3)
+	}
+	before := checkOf(t, exitDone, "--warehouse", warehouse)
+	for _, advice := range before.CombinedAdvice {
+		invoke(t.Context(), advice.Args...).want(t, exitDone)
+	}
+	if after := checkOf(t, exitDone, "--warehouse", warehouse); before.Totals.Gains.DueBuckets == 0 || after.Totals.Gains.DueBuckets > 0 {
+		t.Errorf("after %v, the advice is %v", before.CombinedAdvice, after.CombinedAdvice)
+	}
 }
 
 func TestSnapshotsListsWhatCanBeRead(t *testing.T) {
