@@ -74,8 +74,11 @@ func (f *File) readRule(n *yaml.Node) error {
 	case slices.ContainsFunc(f.rules, func(earlier rule) bool { return earlier.name == r.name }):
 		return at(n, fmt.Errorf("an earlier rule is also named %q; give each its own name", r.name))
 	}
-	for i := 0; i < len(patterns) && len(patterns) > 1; i++ {
-		patterns[i] = "(?:" + patterns[i] + ")" // The flags of one must not reach the next.
+	for i, text := range patterns {
+		// Its flags must not reach the next. The others stay as a warning should show them.
+		if len(patterns) > 1 && strings.Contains(text, "(?") {
+			patterns[i] = "(?:" + text + ")"
+		}
 	}
 	r.tables, err = pattern.Compile(fmt.Sprintf("the rule at line %d", n.Line), strings.Join(patterns, "|"))
 	f.rules = append(f.rules, r)

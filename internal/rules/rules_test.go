@@ -112,6 +112,8 @@ func TestAFaultNamesItsLine(t *testing.T) {
 		{"    tables: 'logs\\..*'\n", "", "line 11: the rule needs tables"},
 		{"  - tables: [", "  - name: logs\n    tables: [", `line 20: an earlier rule is also named "logs"`},
 		{"  look_every", "\tlook_every", "line 6: found character that cannot start any token; indent with spaces"},
+		{"time_zone", "```yaml\ntime_zone", "line 1: found character that cannot start any token"},
+		{`'logs\..*'`, `*_tmp`, "write .* for any text"},
 		{"look_every: 1m30s", "look_every:1m30s", "line 6: expected keys and values"},
 		{"rules:", "---\nrules:", "line 10: a second document"},
 		{"# shorter", "# k\xfcrzer", "save the file as UTF-8"},

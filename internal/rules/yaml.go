@@ -59,10 +59,14 @@ func document(data []byte) (*yaml.Node, error) {
 // syntaxError adds the usual cause to the parser's message.
 func syntaxError(err error) error {
 	text := strings.TrimPrefix(err.Error(), "yaml: ")
+	if strings.HasPrefix(text, "found character") {
+		text = "line 1: " + text // The parser counts from 0, and names no such line.
+	}
 	for sign, advice := range map[string]string{
 		"UTF-":               "save the file as UTF-8",
 		"control characters": "save the file as plain text, in UTF-8",
-		"cannot start any":   "indent with spaces, not tabs",
+		"cannot start any":   "indent with spaces, not tabs, and quote a value that starts with @, % or `",
+		"unknown anchor":     "a pattern is a regular expression, so write .* for any text",
 		"unknown escape":     "put a pattern with a backslash in single quotes",
 		"alphabetic or num":  "a pattern is a regular expression, so write .* for any text",
 	} {
