@@ -44,7 +44,7 @@ type actionFlags struct {
 func (c actionCommand) build(console *ui.Console) *cobra.Command {
 	var f actionFlags
 	command := &cobra.Command{
-		Use: c.name, GroupID: c.group, Short: c.short, Example: c.example, Args: cobra.NoArgs,
+		Use: c.name, GroupID: c.group, Short: c.short, Example: c.example, Args: onlyFlags,
 		RunE: func(command *cobra.Command, _ []string) error {
 			config, err := f.resolve()
 			if err != nil {

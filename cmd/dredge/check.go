@@ -29,7 +29,7 @@ func newCheckCommand(console *ui.Console) *cobra.Command {
 		Example: `  dredge check --warehouse /data/warehouse --database shop --table orders
   dredge check --warehouse /data/warehouse
   dredge check --path /data/warehouse/shop.db/orders --as_of 2h --list_files`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 		RunE: func(command *cobra.Command, _ []string) error { return f.check(command.Context(), console) },
 	}
 	flags := command.Flags()

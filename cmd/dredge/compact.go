@@ -41,7 +41,7 @@ func newCompactCommand(console *ui.Console) *cobra.Command {
 		Example: `  dredge compact --warehouse /data/warehouse --database shop --table orders --dry_run
   dredge compact --warehouse gs://lake/warehouse --database shop --table orders \
       --where "day >= '2025-03-01'" --commit_guard conditional`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 		RunE: func(command *cobra.Command, _ []string) error { return f.compact(command.Context(), console) },
 	}
 	flags := command.Flags()
@@ -63,7 +63,7 @@ func newCompactDatabaseCommand(console *ui.Console) *cobra.Command {
 		Short: "Compact every table that matches",
 		Example: `  dredge compact_database --warehouse /data/warehouse --dry_run
   dredge compact_database --warehouse /data/warehouse --including_databases 'shop|logs' --excluding_tables '.*\.tmp_.*'`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 		RunE: func(command *cobra.Command, _ []string) error {
 			f.tables.takeAllByDefault()
 			return f.compact(command.Context(), console)

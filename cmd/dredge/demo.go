@@ -41,7 +41,7 @@ func newDemoCommand(console *ui.Console) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "demo",
 		Short: "Try dredge on a sample warehouse in a temporary folder",
-		Args:  cobra.NoArgs,
+		Args:  onlyFlags,
 		RunE:  func(command *cobra.Command, _ []string) error { return runDemo(command.Context(), console, keep) },
 	}
 	boolFlag(command.Flags(), &keep, "keep", "leave the warehouse in place afterwards")

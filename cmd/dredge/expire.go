@@ -32,7 +32,7 @@ func newExpireCommand(console *ui.Console) *cobra.Command {
 		Short: "Delete old snapshots, and the files that only they need",
 		Example: `  dredge expire_snapshots --warehouse /data/warehouse --database shop --table orders --dry_run
   dredge expire_snapshots --warehouse gs://lake/warehouse --database shop --older_than 7d --max_deletes 1000`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 		RunE: func(command *cobra.Command, _ []string) error { return f.expire(command.Context(), console) },
 	}
 	flags := command.Flags()
@@ -63,7 +63,7 @@ func newExpireChangelogsCommand(console *ui.Console) *cobra.Command {
 With --retain_min, --retain_max, --older_than or --delete_all, only the flags count, as in
 Paimon. With none of them, the table's own options do.`,
 		Example: `  dredge expire_changelogs --warehouse /data/warehouse --database shop --table orders --older_than 7d --dry_run`,
-		Args:    cobra.NoArgs,
+		Args:    onlyFlags,
 		RunE:    func(command *cobra.Command, _ []string) error { return f.expire(command.Context(), console) },
 	}
 	flags, limits := command.Flags(), &f.params.Retention.Changelogs

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -45,7 +46,7 @@ Every table is checked, and has its orphan files removed. The other jobs are for
 tables with write-only=true, and for those where a rule of --config asks.`,
 		Example: `  dredge maintain --warehouse /data/warehouse --dry_run
   dredge maintain --warehouse gs://lake/warehouse --commit_guard conditional --config dredge.yaml --watch`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 		RunE: func(command *cobra.Command, _ []string) error { return f.maintain(command.Context(), console) },
 	}
 	flags := command.Flags()
@@ -61,6 +62,7 @@ tables with write-only=true, and for those where a rule of --config asks.`,
 	timeZoneFlag(flags, &f.config.TimeZone)
 	guardFlag(flags, &f.config.Guard)
 	refuseFlag(flags, "table_conf", "set table options in the file of --config, under defaults or in a rule")
+	refuseFlag(flags, "older_than", "set retention in the file of --config, as in defaults: {retention: {time: 3d, orphans: 3d}}")
 	refuseFlag(flags, "streaming", "maintain keeps running with --watch")
 	refuseFlag(flags, "metrics_addr", "maintain serves its metrics at --listen")
 	f.run.add(flags)
@@ -123,7 +125,8 @@ func (f *maintainFlags) listener() (net.Listener, error) {
 		return nil, nil
 	}
 	address := cmp.Or(f.listen, defaultListenAddress)
-	if _, _, err := net.SplitHostPort(address); err != nil {
+	_, port, _ := net.SplitHostPort(address)
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 		return nil, usagef("--listen takes host:port, such as %s, or off; not %q", defaultListenAddress, address)
 	}
 	listener, err := net.Listen("tcp", address)

@@ -26,6 +26,7 @@ func printMaintenance(console *ui.Console, r upkeep.Report) {
 	}
 	printMaintainedTables(console, r)
 	printWhatIsLeft(console, r)
+	printRemarks(console, r.Tables)
 	if r.Problem != "" {
 		console.Printf("\nThe last listing of the tables failed: %s\n", ui.Message(r.Problem))
 	}
@@ -82,12 +83,14 @@ func printMaintainedTables(console *ui.Console, r upkeep.Report) {
 		for _, d := range t.Due {
 			due = append(due, string(d.Job))
 		}
-		row := []string{ui.Name(t.Name), string(t.State), cmp.Or(strings.Join(slices.Compact(due), ", "), "-"), "-", "-", human.Bytes(t.Work.FreedBytes)}
+		row := []string{ui.Name(t.Name), string(t.State), cmp.Or(strings.Join(slices.Compact(due), ", "), "-"), "-", "-", "-"}
 		if t.Before != nil {
 			row[3], row[4] = human.Count(t.Before.Files), human.Count(t.After.Files)
 		}
-		if r.DryRun {
-			row[4] = human.Count(t.Work.MergedFiles)
+		if t.State != upkeep.Skipped {
+			if row[5] = human.Bytes(t.Work.FreedBytes); r.DryRun {
+				row[4] = human.Count(t.Work.MergedFiles)
+			}
 		}
 		if ruled {
 			row = slices.Insert(row, 2, ui.Message(cmp.Or(strings.Join(t.Rules, ", "), "-")))
@@ -100,7 +103,7 @@ func printMaintainedTables(console *ui.Console, r upkeep.Report) {
 func printWhatIsLeft(console *ui.Console, r upkeep.Report) {
 	for _, t := range r.Tables {
 		var lines []string
-		if t.State == upkeep.Damaged || t.State == upkeep.Failing || t.State == upkeep.Skipped && len(t.Rules) == 0 {
+		if t.State == upkeep.Damaged || t.State == upkeep.Failing {
 			lines = append(lines, string(t.State)+": "+t.Reason)
 		}
 		for _, d := range t.Due {
@@ -113,15 +116,41 @@ func printWhatIsLeft(console *ui.Console, r upkeep.Report) {
 			}
 			lines = append(lines, strings.Replace(line, "duties is due", "duties are due", 1))
 		}
-		for _, note := range t.Notes {
-			lines = append(lines, "note: "+note)
-		}
 		if len(lines) > 0 {
 			console.Printf("\n%s\n", ui.Name(t.Name))
 		}
 		for _, line := range lines {
 			console.Printf("  %s\n", ui.Message(line))
 		}
+	}
+}
+
+// printRemarks gives each note once, however many tables have it. The JSON output names them all.
+func printRemarks(console *ui.Console, tables []upkeep.Table) {
+	const shownNames = 5
+	var remarks []string
+	names := map[string][]string{}
+	add := func(remark string, t upkeep.Table) {
+		if names[remark] == nil {
+			remarks = append(remarks, remark)
+		}
+		names[remark] = append(names[remark], ui.Name(t.Name))
+	}
+	for _, t := range tables {
+		if t.State == upkeep.Skipped && len(t.Rules) == 0 {
+			add("skipped: "+t.Reason, t)
+		}
+		for _, note := range t.Notes {
+			add("note: "+note, t)
+		}
+	}
+	for _, remark := range remarks {
+		named := names[remark]
+		heading := strings.Join(named[:min(len(named), shownNames)], ", ")
+		if len(named) > shownNames {
+			heading += " and " + human.Count(int64(len(named)-shownNames)) + " more"
+		}
+		console.Printf("\n%s\n  %s\n", heading, ui.Message(remark))
 	}
 }
 

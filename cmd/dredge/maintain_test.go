@@ -32,10 +32,11 @@ func TestMaintainSummarizesAWarehouse(t *testing.T) {
 		}
 	}
 	files := s.count()
-	says("--dry_run --config "+config, exitDone, "waiting  short", "compaction is due: 24 files to merge", "changed.\n2 tables: 1 waiting, 1 healthy.\nWould merge 24 files", "left to the writers of 1 table")
+	says("--dry_run --config "+config, exitDone, "waiting  short", "compaction is due: 24 files to merge", "changed.\n2 tables: 2 waiting.\nWould merge 24 files", "left to the writers of 1 table")
 	says("--dry_run --output html", exitDone, "</html>", "shop.orders")
 	says("--watch --dry_run", exitUsage, "leave out --watch")
 	says("--listen 9464", exitUsage, "host:port")
+	says("--listen 127.0.0.1:99999", exitUsage, "host:port")
 	says("--config absent.yaml", exitUsage, "absent.yaml")
 	says("--config "+configFile(t, "rules:\n  - table: a.b\n"), exitUsage, `dredge.yaml: line 2: there is no key "table"`)
 	says("--audit_log "+config, exitUsage, "name a folder")
@@ -44,6 +45,11 @@ func TestMaintainSummarizesAWarehouse(t *testing.T) {
 	}
 	says("--config "+config, exitDone, "2 tables: 2 healthy", "Merged 24 files into 3", "removed 18 orphan files", "The net change in stored bytes is -")
 	says("--output json --config "+config, exitDone, `"status": "ok"`, `"net_bytes": 0`)
+
+	for i := range 7 {
+		check(t, os.MkdirAll(filepath.Join(s.dir, "表.db", fmt.Sprint(i)), 0o755))
+	}
+	says("--database 表", exitDone, "Table  State", "表.0   skipped", "表.3, 表.4 and 2 more\n  skipped: not a Paimon table")
 
 	check(t, os.RemoveAll(filepath.Join(s.dir, "shop.db", "customers", "manifest")))
 	says("", exitPartial, "1 damaged, 1 healthy", `table "shop.customers" is damaged`)

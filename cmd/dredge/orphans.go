@@ -39,7 +39,7 @@ func newOrphansCommand(console *ui.Console) *cobra.Command {
 		Example: `  dredge remove_orphan_files --warehouse gs://lake/warehouse --database shop --dry_run
   dredge remove_orphan_files --warehouse /data/warehouse --all_databases --older_than 3d --audit_log logs/
   dredge remove_orphan_files --bootstrap-server localhost:9123 --all-databases --dry-run`,
-		Args: cobra.NoArgs,
+		Args: onlyFlags,
 		RunE: func(command *cobra.Command, _ []string) error {
 			onFluss, err := choosesFluss(command.Flags())
 			if err != nil {

@@ -31,7 +31,7 @@ func newSnapshotsCommand(console *ui.Console) *cobra.Command {
 		Use:     "snapshots",
 		Short:   "List a table's snapshots, with their tags and consumers",
 		Example: `  dredge snapshots --warehouse /data/warehouse --database shop --table orders`,
-		Args:    cobra.NoArgs,
+		Args:    onlyFlags,
 		RunE:    func(command *cobra.Command, _ []string) error { return f.list(command.Context(), console) },
 	}
 	flags := command.Flags()

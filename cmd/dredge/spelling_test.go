@@ -94,6 +94,8 @@ func TestAMisspeltFlagOrCommandGetsASuggestion(t *testing.T) {
 		"comapct --dry_run":              `unknown command "comapct"; did you mean compact?`,
 		"remove-orphans":                 "did you mean remove_orphan_files?",
 		"expire":                         "expire_partitions or expire_snapshots",
+		"maintain /data/warehouse":       `"/data/warehouse" follows no flag; dredge help maintain`,
+		"maintain --older_than 3d":       "retention in the file of --config",
 		"vacuum":                         "dredge help lists them",
 	} {
 		if got := invoke(t.Context(), strings.Fields(line)...).want(t, exitUsage, want); strings.Count(got.stderr, "\n") != 1 {

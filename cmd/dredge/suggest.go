@@ -24,6 +24,14 @@ func unknownCommand(root *cobra.Command, word string) error {
 	return fmt.Errorf("unknown command %q; %s", word, suggest(commandName(word), names, "", "dredge help lists them"))
 }
 
+// onlyFlags is cobra.NoArgs, which would call a stray word an unknown command.
+func onlyFlags(command *cobra.Command, args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	return fmt.Errorf("%q follows no flag; dredge help %s lists them", args[0], command.Name())
+}
+
 // explainFlagError adds a suggestion to the error for a flag that a command does not have.
 func explainFlagError(command *cobra.Command, err error) error {
 	unknown, ok := errors.AsType[*pflag.NotExistError](err)

@@ -31,7 +31,7 @@ func addVersion(root *cobra.Command, console *ui.Console) {
 	root.AddCommand(&cobra.Command{
 		Use:   "version",
 		Short: "Print the release, and the system that it is built for",
-		Args:  cobra.NoArgs,
+		Args:  onlyFlags,
 		Run:   func(*cobra.Command, []string) { console.Printf("%s\n", root.Version) },
 	})
 }

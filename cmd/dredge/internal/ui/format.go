@@ -1,11 +1,11 @@
 package ui
 
 import (
-	"fmt"
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf8"
+
+	"github.com/mattn/go-runewidth"
 
 	"github.com/lakedredge/dredge/internal/human"
 	"github.com/lakedredge/dredge/io/store"
@@ -49,7 +49,7 @@ func (t *Table) String() string {
 	widths := make([]int, len(t.Header))
 	for _, row := range rows {
 		for i, cell := range row {
-			widths[i] = max(widths[i], utf8.RuneCountInString(cell))
+			widths[i] = max(widths[i], runewidth.StringWidth(cell))
 		}
 	}
 	var out strings.Builder
@@ -57,9 +57,9 @@ func (t *Table) String() string {
 		var line strings.Builder
 		for i, cell := range row {
 			if i < t.TextColumns {
-				fmt.Fprintf(&line, "%-*s  ", widths[i], cell)
+				line.WriteString(runewidth.FillRight(cell, widths[i]) + "  ")
 			} else {
-				fmt.Fprintf(&line, "%*s  ", widths[i], cell)
+				line.WriteString(runewidth.FillLeft(cell, widths[i]) + "  ")
 			}
 		}
 		out.WriteString(strings.TrimRight(line.String(), " ") + "\n")
