@@ -8,6 +8,7 @@ imagePullSecrets: []
 # Deployment keeps running, and serves the status page and metrics. CronJob runs on the schedule.
 kind: Deployment
 schedule: "17 * * * *"
+# The schedule's. That of the tables' writers is config.time_zone.
 timeZone: Etc/UTC
 # A scheduled run that lasts longer is stopped, so that it cannot hold back the next ones for ever.
 activeDeadlineSeconds: 21600
