@@ -235,7 +235,8 @@ func build(s beam.Scope, env transforms.Env, tables []compaction.Table, found []
 	if err != nil || config.DryRun {
 		return err
 	}
-	rewritten, err := rewriting.Rewrite(s, env, planned, rewriting.Params{Tasks: tasks, TimeZone: config.zone()})
+	// A scheduler keeps no state, and would expire the table in its next run.
+	rewritten, err := rewriting.Rewrite(s, env, planned, rewriting.Params{Tasks: tasks, TimeZone: config.zone(), KeepDamagedTasks: launch.Scheduled(config.Runner)})
 	if err != nil {
 		return err
 	}

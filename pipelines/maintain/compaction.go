@@ -99,7 +99,7 @@ func (m *maintainer) findCompaction(ctx context.Context, s *subject, schema *pai
 }
 
 // lookAtCorruptFile forgets a corrupt file once it has been replaced, or has left the
-// table. A compaction merges the files around it, and need never meet it again.
+// table. As files are added, a plan may leave it out, and need not meet it again.
 func (m *maintainer) lookAtCorruptFile(ctx context.Context, s *subject, now time.Time) error {
 	if s.corruptFile == "" {
 		return nil
@@ -176,8 +176,24 @@ func (m *maintainer) plan(ctx context.Context, s *subject, now time.Time) (skipp
 // notDue are the reasons for which Paimon's own job would leave small files too.
 var notDue = []string{compaction.LeftAlone, compaction.LeftTooFew, compaction.LeftExpired, compaction.LeftStillSmall}
 
-// otherCompactor is for an append table, in which a compaction by itself does not look for
-// one. No row is at risk there, but a conflict would restart that job.
+// lookForCompactor finds one that has turned up since the table was planned, as it may
+// during a long check.
+func (m *maintainer) lookForCompactor(ctx context.Context, s *subject) {
+	if s.seen.snapshot == 0 {
+		return
+	}
+	skipped, err := m.otherCompactor(ctx, s, time.Now())
+	if err != nil && ctx.Err() == nil {
+		s.compaction.finding.after(err, time.Now(), s.pace.LookEvery)
+		skipped = "it could not be checked for another compactor"
+	}
+	if skipped != "" {
+		s.uncompacted, s.plannedAt, s.surveyAt = skipped, time.Time{}, time.Now()
+	}
+}
+
+// otherCompactor says why a table is another job's. A compaction by itself does not look
+// for one in an append table. No row is at risk there, but a conflict would restart that job.
 func (m *maintainer) otherCompactor(ctx context.Context, s *subject, now time.Time) (skipped string, _ error) {
 	base, err := commit.ReadNewest(ctx, m.store, s.Target(nil))
 	if err != nil {

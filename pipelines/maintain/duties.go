@@ -27,10 +27,15 @@ import (
 	"github.com/lakedredge/dredge/transforms/performing"
 )
 
+// followsCompaction reports whether a job belongs to whoever compacts the table.
+func (s *subject) followsCompaction(job upkeep.Job) bool {
+	return (job == upkeep.Duties || job == upkeep.Expiry) && s.settings.Jobs[job] != rules.On
+}
+
 // leftToCompactor says why the duties or the expiry of a write-only table are not dredge's.
 // The job that compacts it has them, perhaps under options of its own.
 func (s *subject) leftToCompactor(job upkeep.Job) string {
-	if s.uncompacted == "" || s.settings.Jobs[job] == rules.On {
+	if s.uncompacted == "" || !s.followsCompaction(job) {
 		return ""
 	}
 	return fmt.Sprintf("dredge does not compact the table, and the job that does may have its own retention; a rule can turn %s on or off", job)
@@ -54,7 +59,7 @@ func (m *maintainer) findDuties(ctx context.Context, s *subject, options paimon.
 	due := duties.Find(ctx, setting, job, s.Table, asked)
 
 	var reasons []string
-	t.left, t.blocked, s.chosen = nil, s.leftToCompactor(upkeep.Duties), asked
+	t.left, s.chosen = nil, asked
 	for _, d := range due {
 		_, commits := d.Action.(action.Committing)
 		switch unguarded := m.whyNoCommit(s.Table); {

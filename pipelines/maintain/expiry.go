@@ -91,7 +91,6 @@ func (m *maintainer) findExpiry(ctx context.Context, s *subject, now time.Time) 
 
 func (s *subject) noteExpiry(e scopes.Expiry, now time.Time) {
 	t, plan := &s.expiry, e.Plan
-	t.blocked = s.leftToCompactor(upkeep.Expiry)
 	t.found(describeExpiry(int64(len(plan.Snapshots)), int64(len(plan.Changelogs)), int64(len(plan.Consumers))), int64(len(plan.Snapshots)), now)
 	switch plan.Hold {
 	case retention.HeldByAge:
@@ -101,7 +100,7 @@ func (s *subject) noteExpiry(e scopes.Expiry, now time.Time) {
 	case retention.HeldByWriter:
 		t.note = fmt.Sprintf("snapshot %d and those after it stay for the streaming writer %q, which needs it to be restored", plan.HoldingWriter.Snapshot, plan.HoldingWriter.User)
 	case retention.HeldByTag:
-		if s.duties.what == "" || s.duties.blocked != "" {
+		if s.duties.what == "" || s.leftToCompactor(upkeep.Duties) != "" {
 			t.left = []upkeep.Due{{
 				What: fmt.Sprintf("snapshot %d and those after it", plan.HoldingTag.Snapshot), Bytes: e.HeldBytes,
 				Why: fmt.Sprintf("they stay until the automatic tag %q is created, which is one of the duties", plan.HoldingTag.Name),
@@ -140,7 +139,8 @@ func (m *maintainer) expireBy(ctx context.Context, batch []*subject, overrides r
 			o.work = upkeep.Work{ExpiredSnapshots: r.ExpiredSnapshots, FreedBytes: freedBy(r, result.DryRun)}
 			o.err, o.changed = r.Err(), r.DeletedFiles > 0
 			if o.again = r.HeldBy == retention.HeldByLimit || r.ExpiredChangelogs >= snapshotsPerRun; len(r.Notes) > 0 {
-				o.stuck = r.Notes[len(r.Notes)-1].Message
+				// If work is still due, a run that can do none of it shows that this is why.
+				o.stuck, o.again = r.Notes[len(r.Notes)-1].Message, true
 			}
 			if result.DryRun && o.err == nil {
 				s.expiry.found(describeExpiry(r.ExpiredSnapshots, r.ExpiredChangelogs, r.ExpiredConsumers), r.ExpiredSnapshots, time.Now())

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -107,10 +108,7 @@ func TestWorkThatDredgeLeavesToAnotherJobIsDue(t *testing.T) {
 	orc, _ := l.needy("orc", with("file.format", "orc", "partition.expiration-time", "1 d")...)
 	orc.Append(1, "2001-01-01")
 	shared, _ := l.needy("shared", keepsOne...)
-	shared.Commit(paimon.CommitCompact, func(next *paimon.Snapshot) []paimon.Entry {
-		next.CommitUser, next.CommitIdentifier = "flink", 7
-		return nil
-	})
+	compactAs(shared, "flink", 7)
 	before := l.files()
 	// One table is no more named than many.
 	for name, texts := range map[string][]string{
@@ -128,6 +126,30 @@ func TestWorkThatDredgeLeavesToAnotherJobIsDue(t *testing.T) {
 	l.configure("rules: [{tables: db.orc, jobs: {duties: on, expiry: on}}]")
 	row := want(t, l.run(), "orc", upkeep.Blocked, "dredge writes only Parquet")
 	wantEqual(t, "what is due, dropped and retained", [3]int{len(row.Due), int(row.Work.DroppedPartitions), len(orc.Snapshots())}, [3]int{1, 1, 1})
+}
+
+func TestACompactorThatTurnsUpDuringTheCheckKeepsTheExpiry(t *testing.T) {
+	var table *appendtest.Table
+	var once sync.Once
+	l := newLake(t, func(call storetest.Call) error {
+		if strings.Contains(call.Path, "/dt=") { // Only the check looks there.
+			once.Do(func() { compactAs(table, "flink", 7) })
+		}
+		return nil
+	})
+	table = l.create("t", keepsOne...)
+	table.Append(1, "a")
+	table.Append(1, "b")
+	want(t, l.run(), "t", upkeep.Blocked, "the job that does may have its own retention")
+	wantEqual(t, "snapshots", len(table.Snapshots()), 3)
+}
+
+// compactAs commits a compaction of no files.
+func compactAs(table *appendtest.Table, user string, identifier int64) {
+	table.Commit(paimon.CommitCompact, func(next *paimon.Snapshot) []paimon.Entry {
+		next.CommitUser, next.CommitIdentifier = user, identifier
+		return nil
+	})
 }
 
 // keyed returns a primary-key table with some sorted runs.
@@ -195,6 +217,7 @@ func TestADamagedTableIsLeftAlone(t *testing.T) {
 			if wantEqual(t, "the first row", report.Tables[0].Name, "db.t"); report.Err() == nil {
 				t.Error("the report has no error")
 			}
+			want(t, l.run(), "t", upkeep.Damaged) // It knows nothing of the first run.
 			after := table.Files()
 			if lost := slices.DeleteFunc(before, func(path string) bool { return slices.Contains(after, path) }); len(lost) > 0 {
 				t.Errorf("it lost %q", lost)
@@ -233,6 +256,17 @@ func TestAnUnfinishedExpiryIsFinished(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestWhatAStaleHintHoldsIsDue(t *testing.T) {
+	l := newLake(t)
+	table := l.create("t", keepsOne...)
+	for _, partition := range []string{"a", "b", "c"} {
+		table.Append(1, partition)
+	}
+	table.Write(table.HintPath("snapshot/LATEST"), []byte("2"))
+	want(t, l.run(), "t", upkeep.Blocked, "the next commit corrects a stale hint")
+	wantEqual(t, "snapshots", len(table.Snapshots()), 2)
 }
 
 func TestSpaceThatADeadConsumerHoldsIsDue(t *testing.T) {
@@ -349,7 +383,11 @@ func TestTheRateLimitIsForAllRunsTogether(t *testing.T) {
 }
 
 func TestARunThatIsStoppedOrFailsAnywhereIsFinishedByTheNext(t *testing.T) {
-	for seq, reached := 0, true; reached; seq += 47 {
+	step := 47
+	if os.Getenv("DREDGE_LONG") != "" {
+		step = 1
+	}
+	for seq, reached := 0, true; reached; seq += step {
 		ctx, cancel := context.WithCancel(t.Context())
 		var hit atomic.Bool
 		l := newLake(t, func(call storetest.Call) error {
@@ -369,6 +407,10 @@ func TestARunThatIsStoppedOrFailsAnywhereIsFinishedByTheNext(t *testing.T) {
 		}
 		cancel()
 		l.Runner.Store = store.Config{}
+		// A hint that was not raised looks like a rollback under way, until the next commit.
+		if hint := must(os.ReadFile(table.HintPath("snapshot/LATEST"))); string(hint) != fmt.Sprint(table.Latest().ID) {
+			compactAs(table, "batch", math.MaxInt64)
+		}
 		want(t, l.run(), "t", upkeep.Healthy)
 		wantRows(t, table, ids)
 		wantEqual(t, fmt.Sprint("files and snapshots after a fault at call ", seq), [2]int{len(table.Live()), len(table.Snapshots())}, [2]int{1, 1})

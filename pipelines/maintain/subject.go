@@ -105,7 +105,7 @@ type task struct {
 	since       time.Time
 	// wanted asks for a run that finds its own work.
 	wanted bool
-	// blocked says why the job may not run, and stuck why its last run could do nothing.
+	// blocked says why a compaction may not run, and stuck why its last run could do nothing.
 	blocked, stuck string
 	// left is further work that the job cannot do, and note is for the operator.
 	left []upkeep.Due
@@ -232,7 +232,7 @@ func (s *subject) heldBack(job upkeep.Job) string {
 	case s.doubt != "" && deletes(job):
 		return "the table is not known to be whole"
 	}
-	return s.task(job).blocked
+	return cmp.Or(s.task(job).blocked, s.leftToCompactor(job))
 }
 
 // startAt returns when a job can start, which is zero if it has no work or may not run.

@@ -79,7 +79,7 @@ func (m *maintainer) tendHistory(ctx context.Context, group []*subject) (committ
 		case m.watching && s.report.Work != before[s] && !s.turn.again:
 			// What has fallen due meanwhile is found again after the pause.
 			s.historyAt = time.Now().Add(schedule.Pause(time.Since(started)))
-			if s.surveyAt = earlier(s.surveyAt, s.historyAt); s.expiry.running.err == "" && s.expiry.blocked == "" {
+			if s.surveyAt = earlier(s.surveyAt, s.historyAt); s.expiry.running.err == "" && s.leftToCompactor(upkeep.Expiry) == "" {
 				s.expiry.found("", 0, started)
 			}
 		case !m.watching && !m.config.DryRun && s.report.Work.Commits > before[s].Commits:
@@ -101,6 +101,7 @@ func (m *maintainer) repeat(ctx context.Context, job upkeep.Job, group []*subjec
 	for ; rounds > 0 && len(group) > 0 && ctx.Err() == nil; rounds-- {
 		if group = filter(group, ready); deletes(job) {
 			m.verify(ctx, filter(group, func(s *subject) bool { return time.Since(s.turn.verified) > checkLasts }))
+			m.each(ctx, filter(group, func(s *subject) bool { return ready(s) && s.followsCompaction(job) }), m.lookForCompactor)
 			group = filter(group, func(s *subject) bool { return ready(s) && !s.turn.verified.IsZero() })
 		}
 		for _, batch := range batches(job, group) {
@@ -140,9 +141,11 @@ func batches(job upkeep.Job, group []*subject) (all [][]*subject) {
 	return all
 }
 
-func (m *maintainer) surveyAll(ctx context.Context, group []*subject) {
+func (m *maintainer) surveyAll(ctx context.Context, group []*subject) { m.each(ctx, group, m.survey) }
+
+func (m *maintainer) each(ctx context.Context, group []*subject, read func(context.Context, *subject)) {
 	_ = par.Each(ctx, m.tablesAtOnce(), len(group), func(ctx context.Context, i int) error {
-		m.guarded(group[i:i+1], func() { m.survey(ctx, group[i]) })
+		m.guarded(group[i:i+1], func() { read(ctx, group[i]) })
 		return nil
 	})
 }

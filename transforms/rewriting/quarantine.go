@@ -28,6 +28,10 @@ func (s *taskSplit) quarantine(problems fileProblems) bool {
 	return len(s.quarantined) > before
 }
 
+func (s *taskSplit) damaged() bool {
+	return slices.ContainsFunc(s.quarantined, func(file compaction.Rewrite) bool { return file.Problem.Damaged })
+}
+
 // with returns what became of the rest, followed by the files set aside.
 func (s *taskSplit) with(rest compaction.Rewrite) []compaction.Rewrite {
 	if len(s.quarantined) > 0 {

@@ -46,6 +46,9 @@ type Params struct {
 	// TimeZone is that of the tables' writers: see [action.LoadZone]. New files are dated
 	// by its wall clock, which partition expiry may judge by. By default it is each worker's own.
 	TimeZone string
+	// KeepDamagedTasks merges none of a task that has a damaged file. The next run then
+	// plans that task too, and so learns of the damage.
+	KeepDamagedTasks bool
 }
 
 // Rewrite writes each task's live rows to new files, under the schema, options
@@ -65,13 +68,14 @@ func Rewrite(s beam.Scope, env transforms.Env, planned beam.PCollection, params 
 		return beam.PCollection{}, fmt.Errorf("rewriting.Rewrite: %w", err)
 	}
 	s = s.Scope("rewriting.Rewrite")
-	return beam.ParDo(s, &rewriteFn{Env: env, Tasks: cmp.Or(params.Tasks, DefaultTasks), TimeZone: params.TimeZone}, parts.Spread(s, env, planned)), nil
+	return beam.ParDo(s, &rewriteFn{Env: env, Tasks: cmp.Or(params.Tasks, DefaultTasks), TimeZone: params.TimeZone, KeepDamagedTasks: params.KeepDamagedTasks}, parts.Spread(s, env, planned)), nil
 }
 
 type rewriteFn struct {
-	Env      transforms.Env
-	Tasks    int
-	TimeZone string
+	Env              transforms.Env
+	Tasks            int
+	TimeZone         string
+	KeepDamagedTasks bool
 }
 
 func (fn *rewriteFn) ProcessElement(ctx context.Context, part compaction.Part, emit func(compaction.Rewritten)) error {
@@ -147,7 +151,7 @@ func (fn *rewriteFn) open(ctx context.Context, st store.Store, part compaction.P
 		return nil, err
 	}
 	r := newRewriter(base, fn.Env.Workers())
-	r.buckets = state
+	r.buckets, r.keepsDamagedTasks = state, fn.KeepDamagedTasks
 	r.zone, err = action.LoadZone(fn.TimeZone)
 	return r, err
 }

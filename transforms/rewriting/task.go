@@ -27,7 +27,8 @@ type rewriter struct {
 	workers int
 	zone    *time.Location
 	// buckets is nil in an append table.
-	buckets *buckets
+	buckets           *buckets
+	keepsDamagedTasks bool
 }
 
 func newRewriter(base *commit.Base, workers int) *rewriter {
@@ -47,7 +48,7 @@ func (r *rewriter) rewrite(ctx context.Context, task compaction.Task, slot *slot
 			return s.with(result)
 		case !s.quarantine(found):
 			return s.with(compaction.Rewrite{Task: s.rest, Problem: parts.ProblemOf(err)})
-		case !r.worthMerging(s.rest):
+		case !r.worthMerging(s.rest) || r.keepsDamagedTasks && s.damaged():
 			return s.unmerged()
 		}
 	}
