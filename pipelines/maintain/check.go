@@ -65,8 +65,11 @@ func (m *maintainer) finishExpiry(ctx context.Context, s *subject, broken broken
 		// If newer history is broken by now, another job is expiring it.
 		if still, ok := m.check(ctx, []*subject{s})[s]; ok && (still.snapshot > broken.snapshot || still.changelog > broken.changelog) {
 			s.turn.verified = time.Now()
+		} else if ok && failed != "" { // The store may be at fault, and the next attempt may succeed.
+			s.distrust(&s.doubt, fmt.Sprintf("it has %s, which could not be finished: %s", what, failed))
+			s.check.running.err = s.doubt
 		} else if ok {
-			s.distrust(&s.damage, fmt.Sprintf("it has %s, which could not be finished: %s", what, cmp.Or(failed, s.expiry.stuck, "something holds its snapshots")))
+			s.distrust(&s.damage, fmt.Sprintf("it has %s, which could not be finished: %s", what, cmp.Or(s.expiry.stuck, "something holds its snapshots")))
 		}
 		if !s.gets(upkeep.Expiry) {
 			s.expiry.found("", 0, time.Now())
@@ -93,6 +96,8 @@ func (m *maintainer) check(ctx context.Context, group []*subject) map[*subject]b
 				o.err = errors.New(r.Reason)
 			} else if broken, only, err := m.findBrokenHistory(ctx, s, r); err != nil {
 				o.err = err
+			} else if !only && r.Status == health.Damaged && lacksOnlyHistory(r) && slices.ContainsFunc(r.Problems, unread) {
+				o.err = undecidedHistory(describeProblems(r, unread))
 			} else if reports[r.Path] = r; only {
 				unfinished[s] = broken
 			}
@@ -120,6 +125,26 @@ func (m *maintainer) check(ctx context.Context, group []*subject) map[*subject]b
 		}
 	}
 	return unfinished
+}
+
+// lacksOnlyHistory reports whether all of a table's damage is of the kind that an expiry leaves.
+func lacksOnlyHistory(r health.Report) bool {
+	return !slices.ContainsFunc(r.Problems, func(p health.Problem) bool {
+		root := p.NeededBy
+		past := root.Branch == table.MainBranch && root.Kind != health.Tag && root.ID < r.Head.ID
+		return p.Fault != health.Unreachable && (p.Fault != health.Missing || !past)
+	})
+}
+
+// unread leaves out the changelog of the oldest root, which a check cannot judge if it is absent.
+func unread(p health.Problem) bool {
+	return p.Fault == health.Unreachable && p.Kind != changelogList
+}
+
+const changelogList = "changelog manifest list"
+
+func undecidedHistory(why string) error {
+	return fmt.Errorf("its older snapshots lack files, which may be an unfinished expiry or damage: %s", why)
 }
 
 func describeProblems(r health.Report, counts func(health.Problem) bool) string {
@@ -153,7 +178,7 @@ func (m *maintainer) findBrokenHistory(ctx context.Context, s *subject, r health
 		dueByOwn = dueByOwn && p.NeededBy.Due
 	}
 	// A file that is only out of reach may be there, and is no sign of an expiry.
-	if r.Status != health.Damaged && !slices.ContainsFunc(r.Problems, func(p health.Problem) bool { return p.Kind == "changelog manifest list" }) {
+	if r.Status != health.Damaged && !slices.ContainsFunc(r.Problems, func(p health.Problem) bool { return p.Kind == changelogList }) {
 		return b, false, nil
 	}
 	t := table.Open(m.store, s.Path)
@@ -179,7 +204,9 @@ func (m *maintainer) findBrokenHistory(ctx context.Context, s *subject, r health
 		return b, false, nil
 	}
 	e, err := m.decideExpiry(ctx, s, b.finish)
-	if errors.As(err, new(damageError)) {
+	if refused := errors.As(err, new(damageError)); refused && r.Status == health.Damaged && lacksOnlyHistory(r) {
+		return b, false, undecidedHistory(err.Error())
+	} else if refused {
 		return b, false, nil
 	}
 	return b, len(e.Plan.Snapshots) >= brokenSnapshots && len(e.Plan.Changelogs) >= brokenChangelogs, err

@@ -84,7 +84,7 @@ func failOnRequest(warehouse string) storetest.Hook {
 		case exists(warehouse + outageFile):
 			return store.ErrUnavailable
 		case chance >= 10 || !exists(warehouse+flakyFile):
-		case chance == 0:
+		case chance == 0 && time.Now().Second() < 15: // It is not retried, so long jobs need a time without it.
 			return storetest.ErrInjected
 		case chance%2 == 0:
 			return storetest.LostReply(store.ErrUnavailable)
