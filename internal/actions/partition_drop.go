@@ -19,6 +19,8 @@ import (
 type partitionDrop struct {
 	w    *Work
 	scan *partitionScan
+	// records is nil unless a catalog keeps them.
+	records *partitionRecords
 	// planned are in the audit log before the commit.
 	planned []partitions.Partition
 	// choose returns those of them that are still to go, given the table's partitions at an attempt.
@@ -44,15 +46,6 @@ func DropCommits(edits []action.Edit) int {
 	return len(snapshots)
 }
 
-// checkDroppable refuses a table whose partitions are also kept somewhere else.
-func checkDroppable(schema *paimon.Schema) error {
-	registered, err := schema.Options.Bool("metastore.partitioned-table", false)
-	if registered {
-		return errors.New("it has metastore.partitioned-table=true, and dredge cannot drop partitions from the metastore; drop them with Flink or Spark")
-	}
-	return err
-}
-
 func (w *Work) dropEdits(all []partitions.Partition) []action.Edit {
 	edits, printer := make([]action.Edit, len(all)), partitions.NewPrinter(w.Schema)
 	for i, p := range all {
@@ -63,17 +56,25 @@ func (w *Work) dropEdits(all []partitions.Partition) []action.Edit {
 
 func (d *partitionDrop) commit(ctx context.Context, base *commit.Base) error {
 	d.edits = map[int64][]action.Edit{}
-	if d.w.DryRun && !d.w.stopsAtEdit && len(d.planned) > 0 {
-		return d.foresee(ctx, base)
+	if !d.w.stopsAtEdit && len(d.planned) > 0 {
+		if err := d.records.check(ctx); err != nil {
+			return err
+		} else if d.w.DryRun {
+			return d.foresee(ctx, base)
+		}
 	}
-	return d.w.Edit(ctx, d.w.dropEdits(d.planned), func(ctx context.Context) ([]action.Edit, error) {
+	return d.w.Edit(ctx, d.w.dropEdits(d.planned), func(ctx context.Context) (made []action.Edit, _ error) {
 		committer, err := d.w.Committer()
 		if err != nil {
 			return nil, err
 		}
-		results, notes := committer.Apply(ctx, d.w.Target(), commit.Change{Kind: paimon.CommitOverwrite, Basis: compaction.BasisOf(base.Snapshot), Replan: d.replan})
-		d.w.noteCommit(notes)
-		return d.edits[results[0].SnapshotID], results[0].Err
+		err = d.records.around(ctx, d.planned, func() (raced bool, _ error) {
+			results, notes := committer.Apply(ctx, d.w.Target(), commit.Change{Kind: paimon.CommitOverwrite, Basis: compaction.BasisOf(base.Snapshot), Replan: d.replan})
+			d.w.noteCommit(notes)
+			made = d.edits[results[0].SnapshotID]
+			return results[0].SnapshotID != base.Snapshot.ID+1, results[0].Err
+		})
+		return made, err
 	})
 }
 

@@ -42,6 +42,11 @@ func expirePartitions(ctx context.Context, w *Work, a action.ExpirePartitions) e
 	if err != nil {
 		return err
 	}
+	records, err := w.openRecords(true)
+	if err != nil {
+		return err
+	}
+	defer records.close()
 	w.Report.Cutoff = expiry.Cutoff
 	if expiry.ByValue() && !javatime.Wall(expiry.Cutoff).Equal(expiry.WallCutoff) {
 		w.Notef(noteSkippedTime, "values are compared with %s, a time that the zone's clocks skipped", expiry.WallCutoff.Format(time.DateTime))
@@ -71,7 +76,7 @@ func expirePartitions(ctx context.Context, w *Work, a action.ExpirePartitions) e
 		for files := int64(0); n < min(len(rest), expiry.Batch) && files < expiryCommitFiles; n++ {
 			files += rest[n].Files
 		}
-		drop := &partitionDrop{w: w, scan: scan, planned: rest[:n]}
+		drop := &partitionDrop{w: w, scan: scan, records: records, planned: rest[:n]}
 		drop.choose = func(_ *commit.Base, all []partitions.Partition) (going []partitions.Partition, _ error) {
 			for _, planned := range drop.planned {
 				if p := all[scan.places[planned.Row]]; p.Files > 0 && expiry.Judge(p) == partitions.Expired {
@@ -119,7 +124,7 @@ func (w *Work) partitionExpiry(a action.ExpirePartitions) (*partitions.Expiry, e
 	case actionsForm && expiry.ByValue() && hasPattern && pattern != "$"+schema.PartitionKeys[0] && cmp.Or(a.TimestampPattern, w.job.Options[partitions.PatternOption]) == "":
 		return nil, field.Errorf("it has partition.timestamp-pattern=%s, which Paimon's procedure would follow and its action would not; give {TimestampPattern}", pattern)
 	}
-	return expiry, checkDroppable(schema)
+	return expiry, nil
 }
 
 // droppedAlready counts the partitions that this run has dropped since the time that it
@@ -174,15 +179,20 @@ const errNewPartition = commit.Conflict("writers keep adding partitions that mat
 
 func dropPartition(ctx context.Context, w *Work, a action.DropPartition) error {
 	filter, err := compaction.Selection{Partitions: a.Partitions}.Bind(w.Schema)
-	if err := cmp.Or(err, checkDroppable(w.Schema), w.checkInstants(a.Partitions)); err != nil {
+	if err := cmp.Or(err, w.checkInstants(a.Partitions)); err != nil {
 		return err
 	}
+	records, err := w.openRecords(false)
+	if err != nil {
+		return err
+	}
+	defer records.close()
 	scan := w.newPartitionScan(func(row string) (bool, error) { return filter.Picks([]byte(row)) })
 	unmatched := filter.Unmatched()
 	const attempts = 5
 	for attempt := 1; ; attempt++ {
 		var basis *commit.Base
-		drop := &partitionDrop{w: w, scan: scan}
+		drop := &partitionDrop{w: w, scan: scan, records: records}
 		err := w.onNewest(ctx, w.Target(), func(base *commit.Base) error {
 			all, _, err := scan.read(ctx, base)
 			basis, drop.planned = base, scan.existing(base, all)

@@ -13,6 +13,7 @@ import (
 type Pattern struct {
 	option, text string
 	whole        *regexp.Regexp
+	anyCase      *regexp.Regexp
 }
 
 // Compile reads the value of an option, which it names so in messages. It returns nil
@@ -27,6 +28,9 @@ func Compile(option, text string) (*Pattern, error) {
 	if err == nil {
 		p.whole, err = anchored(text)
 	}
+	if err == nil {
+		p.anyCase, err = anchored("(?i)" + text)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%s (Go syntax, which has no look-around): %w", option, err)
 	}
@@ -37,6 +41,9 @@ func anchored(text string) (*regexp.Regexp, error) { return regexp.Compile("^(?:
 
 // Matches is false for the nil Pattern.
 func (p *Pattern) Matches(name string) bool { return p != nil && p.whole.MatchString(name) }
+
+// MatchesInAnyCase is Matches for a name whose case means nothing.
+func (p *Pattern) MatchesInAnyCase(name string) bool { return p != nil && p.anyCase.MatchString(name) }
 
 // Admits is true for the nil Pattern.
 func (p *Pattern) Admits(name string) bool { return p == nil || p.Matches(name) }

@@ -1,4 +1,4 @@
-// Package catalog finds Paimon tables: by a warehouse's folders, in a JDBC catalog,
+// Package catalog finds Paimon tables: by a warehouse's folders, in a Hive or JDBC catalog,
 // or in any [Catalog] that is given to [Register].
 //
 // A catalog says where its tables are. It may also say how to reach their storage,

@@ -44,23 +44,25 @@ func (t Table) Target(overrides paimon.Options) compaction.Table {
 // table that is named and does not exist is an error.
 func Find(ctx context.Context, st store.Store, sel Selection) ([]Table, error) {
 	choice, err := Choose(ctx, st, sel)
+	choice.remarks.warn()
 	return choice.Tables, err
 }
 
-// Choose is [Find] that also says what was left out.
+// Choose is [Find] that also says what was left out, and leaves warnings to [Choice.Warn].
 func Choose(ctx context.Context, st store.Store, sel Selection) (c Choice, err error) {
 	if err := errors.Join(sel.Validate(), CheckMetastore(sel.Settings)); err != nil {
 		return c, err
 	}
-	tables, err := find(ctx, st, sel)
+	tables, err := find(ctx, st, sel, &c.remarks)
 	if err != nil {
-		return c, err
+		return Choice{}, err
 	}
 	c.patterns, _ = sel.patterns() // Validate has compiled them
-	slices.SortFunc(tables, func(a, b Table) int { return strings.Compare(a.String(), b.String()) })
+	byName := func(a, b Table) int { return strings.Compare(a.String(), b.String()) }
+	slices.SortFunc(tables, byName)
 	byPath := map[string]Table{}
 	for _, t := range tables {
-		if !c.patterns.take(t) {
+		if !c.patterns.take(t) || c.remarks.ignoresCase && c.patterns.excluding.MatchesInAnyCase(t.String()) {
 			c.LeftOut = append(c.LeftOut, t)
 		} else if other, taken := byPath[t.Path]; taken {
 			return Choice{}, fmt.Errorf("the catalog has both %q and %q at %q; exclude one of them", other, t, t.Path)
@@ -68,10 +70,12 @@ func Choose(ctx context.Context, st store.Store, sel Selection) (c Choice, err e
 			c.Tables, byPath[t.Path] = append(c.Tables, t), t
 		}
 	}
+	c.LeftOut = append(c.LeftOut, c.remarks.leftOut...)
+	slices.SortFunc(c.LeftOut, byName)
 	return c, nil
 }
 
-func find(ctx context.Context, st store.Store, sel Selection) ([]Table, error) {
+func find(ctx context.Context, st store.Store, sel Selection, noted *remarks) ([]Table, error) {
 	if sel.Path != "" {
 		path, _ := store.Canonical(sel.Path)
 		_, name := store.Split(path)
@@ -85,6 +89,9 @@ func find(ctx context.Context, st store.Store, sel Selection) ([]Table, error) {
 		return nil, err
 	}
 	defer c.Close()
+	if c, ok := c.(interface{ remarks() remarks }); ok {
+		defer func() { *noted = c.remarks() }()
+	}
 	if !sel.NamesOneTable() {
 		return list(ctx, c, sel.Database, "")
 	}

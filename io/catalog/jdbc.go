@@ -5,7 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/lakedredge/dredge/internal/field"
 	"github.com/lakedredge/dredge/io/internal/jdbc"
@@ -85,8 +84,7 @@ func (c *jdbcCatalog) Tables(ctx context.Context, onlyDatabase, onlyName string)
 func (w warehouse) checkListed(ctx context.Context, tables []Table, named bool) error {
 	if !named && w.store.Traits(w.root).Directories {
 		for i, t := range tables {
-			database, _ := store.Split(t.Path)
-			tables[i].Linked = w.isLink(ctx, t.Path) || w.isLink(ctx, database)
+			tables[i].Linked = w.isLinked(ctx, t.Path)
 		}
 	}
 	for _, t := range tables {
@@ -98,6 +96,12 @@ func (w warehouse) checkListed(ctx context.Context, tables []Table, named bool) 
 		return nil
 	}
 	return field.Errorf("the catalog lists %q, but no Paimon table is at %q; check {Warehouse}", tables[0], tables[0].Path)
+}
+
+// isLinked reports whether a table's folder, or its database's, is a symbolic link.
+func (w warehouse) isLinked(ctx context.Context, path string) bool {
+	database, _ := store.Split(path)
+	return w.isLink(ctx, path) || w.isLink(ctx, database)
 }
 
 func (w warehouse) isLink(ctx context.Context, path string) bool {
@@ -131,11 +135,9 @@ func (c *jdbcCatalog) Hold(ctx context.Context, t Table, branch string, publish 
 // databaseOf also connects. For a table that was given by its path it reads the
 // name from the folder above, where this catalog always has it.
 func (c *jdbcCatalog) databaseOf(ctx context.Context, t Table) (string, error) {
-	parent, _ := store.Split(t.Path)
-	_, folder := store.Split(parent)
-	database, ok := strings.CutSuffix(folder, databaseSuffix)
-	if t.Database == "" && !ok {
+	database := cmp.Or(t.Database, namedByFolder(t.Path).Database)
+	if database == "" {
 		return "", fmt.Errorf("the table at %q is not in a <database>.db folder, so it has no lock in a JDBC catalog", t.Path)
 	}
-	return cmp.Or(t.Database, database), c.connect(ctx)
+	return database, c.connect(ctx)
 }

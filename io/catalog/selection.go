@@ -142,15 +142,44 @@ func (p patterns) take(t Table) bool {
 
 // Choice is what a [Selection] comes to.
 type Choice struct {
-	// Tables are selected, and LeftOut are those that only its patterns keep out.
-	// Both are in order of name.
+	// Tables are selected. LeftOut are those that only its patterns keep out, or that the
+	// catalog has where no job can work on them. Both are in order of name.
 	Tables, LeftOut []Table
 
 	patterns patterns
+	remarks  remarks
 }
 
-// Warn logs each pattern, or part of one, that matches nothing, and a choice of no table.
+// remarks are what one of our own catalogs has to say of a listing, beside its tables.
+type remarks struct {
+	warnings []string
+	leftOut  []Table
+	// ignoresCase is set if names in any case mean the same table.
+	ignoresCase bool
+	// again, unless it is nil, has the settings for later listings.
+	again map[string]string
+}
+
+func (r remarks) warn() {
+	for _, warning := range r.warnings {
+		slog.Warn(warning)
+	}
+}
+
+// Again returns the selection that was chosen from, for a job that lists its tables again
+// or on its workers. If a Hive metastore gave this choice, it fails while that cannot be
+// reached, and does not turn to the warehouse's folders.
+func (c Choice) Again(sel Selection) Selection {
+	if c.remarks.again != nil {
+		sel.Settings = c.remarks.again
+	}
+	return sel
+}
+
+// Warn logs the catalog's warnings, each pattern or part of one that matches nothing, and
+// a choice of no table.
 func (c Choice) Warn() {
+	c.remarks.warn()
 	var databases, tables []string
 	for _, t := range slices.Concat(c.Tables, c.LeftOut) {
 		databases, tables = append(databases, t.Database), append(tables, t.String())

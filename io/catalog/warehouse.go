@@ -20,9 +20,7 @@ const (
 )
 
 func init() {
-	open := func(config Config) (Catalog, error) { return newWarehouse(config), nil }
-	Register("filesystem", open)
-	Register("hive", open) // Its tables are found by their folders.
+	Register("filesystem", func(config Config) (Catalog, error) { return newWarehouse(config), nil })
 }
 
 // warehouse is the file system catalog, laid out as "<root>/<database>.db/<table>".

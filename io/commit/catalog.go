@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/lakedredge/dredge/io/catalog"
+	"github.com/lakedredge/dredge/io/internal/hive"
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/io/table"
 	"github.com/lakedredge/dredge/model/compaction"
@@ -21,11 +22,20 @@ const JDBC = "jdbc"
 // WithCatalog returns the guard for the table or warehouse at a canonical path,
 // whose catalog has the given options: see [catalog.Selection.Options]. Where the
 // catalog publishes snapshots, or its writers take its lock, the catalog is the
-// guard, even in place of [Conditional]. It makes no request.
-func (g Guard) WithCatalog(settings map[string]string, path string) (Guard, error) {
+// guard, even in place of [Conditional]. It also sets Catalog. It makes no request.
+func (g Guard) WithCatalog(settings map[string]string, path string) (_ Guard, err error) {
+	metastore := strings.ToLower(settings["metastore"])
+	if metastore == hive.Kind {
+		settings = hive.ForWorkers(settings)
+	}
+	if g.Catalog, err = partitionKeeper(settings); err != nil {
+		return g, err
+	}
 	kind := JDBC
 	if g.Kind != JDBC || g.Settings != nil {
-		kind = strings.ToLower(settings["metastore"])
+		if kind = metastore; kind == hive.Kind {
+			return g.withHive(settings, path)
+		}
 		if guards, err := g.yieldsTo(settings, path); err != nil || !guards {
 			return g, err
 		}
@@ -34,8 +44,22 @@ func (g Guard) WithCatalog(settings map[string]string, path string) (Guard, erro
 	if err != nil {
 		return g, err
 	}
-	g = Guard{Kind: kind, Settings: config.Settings}
+	g.Kind, g.Settings = kind, config.Settings
 	return g, g.checkCatalog()
+}
+
+// partitionKeeper returns a catalog's options if it is a [catalog.PartitionKeeper], or nil.
+func partitionKeeper(settings map[string]string) (map[string]string, error) {
+	c, err := catalog.Open(catalog.Config{Settings: settings})
+	if err != nil {
+		return nil, nil // Finding the tables reports it.
+	}
+	defer c.Close()
+	if _, keeps := c.(catalog.PartitionKeeper); !keeps {
+		return nil, nil
+	}
+	config, err := store.NewConfig(settings)
+	return config.Settings, err
 }
 
 // yieldsTo reports whether the catalog with some options takes the guard's place.
@@ -68,6 +92,8 @@ func (g Guard) yieldsTo(options paimon.Options, path string) (bool, error) {
 func (g Guard) checkCatalog() error {
 	if !g.isCatalog() {
 		return nil
+	} else if g.Kind == hive.Kind && !hive.Named(g.Settings) {
+		return hive.ErrUnnamed
 	}
 	c, err := g.openCatalog(nil)
 	if err == nil {

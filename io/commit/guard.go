@@ -26,6 +26,9 @@ type Guard struct {
 	Kind string
 	// Settings configure a lock. A value may be a reference, as in [store.Config].
 	Settings map[string]string
+	// Catalog has the options of a [catalog.PartitionKeeper], which must be told of the
+	// partitions that are dropped, whatever the Kind. [Guard.WithCatalog] sets it.
+	Catalog map[string]string `json:",omitempty"`
 }
 
 // MarshalJSON writes references in place of secrets, since a Guard travels to workers.
@@ -35,7 +38,11 @@ func (g Guard) MarshalJSON() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	g.Settings = config.Settings
+	keeper, err := store.NewConfig(g.Catalog)
+	if err != nil {
+		return nil, err
+	}
+	g.Settings, g.Catalog = config.Settings, keeper.Settings
 	return json.Marshal(plain(g))
 }
 
@@ -65,7 +72,7 @@ var ErrUnguarded error = field.Error("a commit to an object store needs {Guard.K
 const (
 	unguardedAdvice = field.Error("Java writers can overwrite a snapshot that dredge created, which can lose their rows. " +
 		"If no other job writes to the table, pass {Guard.Kind} conditional. " +
-		"If the writers use a JDBC catalog with its lock, pass their {Tables.Settings} metastore=jdbc, uri and so on. ")
+		"If the writers take the lock of a Hive or JDBC catalog, pass their {Tables.Settings} metastore=hive or metastore=jdbc, uri and so on. ")
 	gcsAdvice = field.Error("Writers on GCS are safe if they use Hadoop's gcs-connector 2.2.3 or later, and not if paimon-gs-*.jar " +
 		"is on their class path (look in Flink's lib/ or Spark's jars/): replace that jar with the connector, " +
 		"restart them, then pass {Guard.Kind} conditional")

@@ -104,7 +104,7 @@ func (d dutyParams) expiry(branch string, options paimon.Options, writerTimeReta
 // search returns what package duties needs to find those that are due.
 func (d dutyParams) search(ctx context.Context, env transforms.Env, branch string) (actions.Setting, actions.Job, error) {
 	st, err := env.OpenStore(ctx)
-	return actions.Setting{Run: env.Run, Store: st, Workers: env.Workers()}, actions.Job{Branch: branch, Options: d.Options, Zone: d.Zone}, err
+	return actions.Setting{Run: env.Run, Store: st, Workers: env.Workers()}, actions.Job{Branch: branch, Options: d.Options, Zone: d.Zone, Guard: d.Guard}, err
 }
 
 // maintained sorts a run's tables by what may follow their compaction.

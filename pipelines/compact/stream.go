@@ -154,6 +154,7 @@ func Stream(ctx context.Context, config StreamConfig) (result StreamResult, err 
 	if err := checkTables(ctx, st, choice.Tables, config.Config, policy); err != nil {
 		return result, err
 	}
+	config.Tables = choice.Again(config.Tables)
 	stream := streamstate.Begin(result.Run)
 	work := isolate.Begin(result.Run, !config.Runner.OnCluster() && !config.Tables.NamesOneTable())
 	if config.MetricsAddr != "" {

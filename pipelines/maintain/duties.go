@@ -50,7 +50,7 @@ func (m *maintainer) findDuties(ctx context.Context, s *subject, options paimon.
 		return err
 	}
 	setting := actions.Setting{Run: m.env.Run, Store: m.store, Workers: m.env.Workers()}
-	job := actions.Job{Options: s.optionsFor(performing.Uses), Zone: cmp.Or(m.config.TimeZone, localzone.Name())}
+	job := actions.Job{Options: s.optionsFor(performing.Uses), Zone: cmp.Or(m.config.TimeZone, localzone.Name()), Guard: m.guard}
 	due := duties.Find(ctx, setting, job, s.Table, asked)
 
 	var reasons []string

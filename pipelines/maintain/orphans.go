@@ -148,8 +148,8 @@ func (n *neighbours) withForeignFolders(ctx context.Context, m *maintainer) ([]c
 func (m *maintainer) listNeighbours(ctx context.Context) ([]catalog.Table, error) {
 	selection := m.config.Tables
 	if selection.Database != "" {
-		if all, err := catalog.Find(ctx, m.store, catalog.Selection{Warehouse: selection.Warehouse, AllDatabases: true, Settings: selection.Settings}); err == nil {
-			return all, nil
+		if all, err := catalog.Choose(ctx, m.store, catalog.Selection{Warehouse: selection.Warehouse, AllDatabases: true, Settings: selection.Settings}); err == nil {
+			return slices.Concat(all.Tables, all.LeftOut), nil
 		}
 	}
 	choice, err := catalog.Choose(ctx, m.store, selection)

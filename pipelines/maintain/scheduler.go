@@ -46,6 +46,8 @@ type entry struct {
 type scheduler struct {
 	*maintainer
 	entries []*entry
+	// selection is for the next listing.
+	selection catalog.Selection
 	// listAt is zero while a listing is under way, and in a single pass.
 	listAt time.Time
 
@@ -108,6 +110,7 @@ func (s *scheduler) begin(ctx context.Context) error {
 		return err
 	}
 	choice.Warn()
+	s.selection = choice.Again(s.config.Tables)
 	var names []string
 	for _, t := range slices.Concat(choice.Tables, choice.LeftOut) {
 		names = append(names, t.String())
@@ -275,11 +278,13 @@ func (s *scheduler) gathers(now time.Time, surveysDue int, turns []*entry) bool 
 func (s *scheduler) list(ctx context.Context) {
 	s.listAt = time.Time{}
 	s.board.beginListing()
+	selection := s.selection
 	s.inBackground(func() func() {
-		tables, err := catalog.Find(ctx, s.store, s.config.Tables)
+		choice, err := catalog.Choose(ctx, s.store, selection)
 		return func() {
 			if ctx.Err() == nil {
-				s.takeListing(tables, err)
+				s.selection = choice.Again(selection)
+				s.takeListing(choice.Tables, err)
 			}
 		}
 	})

@@ -3,6 +3,7 @@ package orphans
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/lakedredge/dredge/io/catalog"
@@ -34,9 +35,9 @@ func findNeighbours(ctx context.Context, st store.Store, config Config, choice c
 	all, err := tablesIn(ctx, st, warehouse)
 	if err == nil && config.Tables.Warehouse != "" && config.Tables.Settings["metastore"] != "" {
 		// A catalog may also have tables outside the warehouse.
-		var listed []catalog.Table
-		listed, err = catalog.Find(ctx, st, config.tablesRead())
-		all = append(all, listed...)
+		var listed catalog.Choice
+		listed, err = catalog.Choose(ctx, st, choice.Again(config.tablesRead()))
+		all = slices.Concat(all, listed.Tables, listed.LeftOut)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("look for tables that share an external path: %w", err)

@@ -112,9 +112,9 @@ func (fn *tablesFn) search(ctx context.Context, st store.Store, r *tableList, ow
 	}
 	err = step.Do(ctx, all, func(ctx context.Context, emit func(searchResult)) error {
 		start, counted := time.Now(), &listCounter{Store: st}
-		found, err := catalog.Find(ctx, counted, fn.Selection)
+		choice, err := catalog.Choose(ctx, counted, fn.Selection) // The launcher has given its warnings.
 		if ctx.Err() == nil {
-			emit(searchResult{start, found, int(counted.lists.Load()), err})
+			emit(searchResult{start, choice.Tables, int(counted.lists.Load()), err})
 		}
 		return ctx.Err()
 	}, collect)
