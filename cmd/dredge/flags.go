@@ -29,7 +29,7 @@ type tableFlags struct {
 
 // addCatalog adds the flags that every Paimon command has.
 func (f *tableFlags) addCatalog(flags *pflag.FlagSet) {
-	flags.StringVar(&f.selection.Warehouse, "warehouse", "", "the warehouse: a path, or a file:, gs:, s3:, s3a: or oss: `URI`")
+	flags.StringVar(&f.selection.Warehouse, "warehouse", "", "the warehouse: a path, or a file:, gs:, hdfs:, s3:, s3a: or oss: `URI`")
 	flags.StringArrayVar(&f.catalogConf, "catalog_conf", nil, "a catalog or storage option as `key=value`; repeatable")
 	flags.StringVar(&f.selection.ExcludingTables, "excluding_tables", "", "skip the tables whose database.table matches this `regexp`")
 }

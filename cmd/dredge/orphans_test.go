@@ -153,7 +153,7 @@ func TestMistakesGiveAShortErrorAndDeleteNothing(t *testing.T) {
 		{cleanShop + "--catalog_conf metastore", exitUsage, "key=value"},
 		{cleanShop + "--force_start_flink_job maybe", exitUsage, "force_start_flink_job"},
 		{"remove_orphan_files --warehouse $W", exitUsage, "needs --database"},
-		{"remove_orphan_files --warehouse hdfs://nn/w --database shop", exitUsage, "hdfs"},
+		{"remove_orphan_files --warehouse abfs://nn/w --database shop", exitUsage, "abfs"},
 		{"remove_orphans", exitUsage, "unknown command"},
 		{cleanShop + "--catalog_conf metastore=rest", exitFailed, "REST catalog"},
 		{cleanShop + "--table order", exitFailed, `"order" does not exist`},

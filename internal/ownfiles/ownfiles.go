@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/lakedredge/dredge/internal/hostless"
 	"github.com/lakedredge/dredge/internal/par"
 	"github.com/lakedredge/dredge/io/catalog"
 	"github.com/lakedredge/dredge/io/store"
@@ -48,13 +49,13 @@ func Check(ctx context.Context, st store.Store, folders []string, places ...Plac
 		}
 		spellings := []string{path, throughLinks(path)}
 		for _, suffix := range place.Suffixes {
-			if beside := throughLinks(path + suffix); beside != spellings[1]+suffix || guarded[beside] != "" {
+			if beside := throughLinks(path + suffix); beside != spellings[1]+suffix || guarded[keyOf(beside)] != "" {
 				spellings = append(spellings, beside)
 			}
 		}
 		around := foldersAround(spellings)
-		if i := slices.IndexFunc(around, func(dir string) bool { return guarded[dir] != "" }); i >= 0 {
-			return fmt.Errorf("%s %q lies in %q, which this job works on; choose one outside", place.What, path, guarded[around[i]])
+		if i := slices.IndexFunc(around, func(dir string) bool { return guarded[keyOf(dir)] != "" }); i >= 0 {
+			return fmt.Errorf("%s %q lies in %q, which this job works on; choose one outside", place.What, path, guarded[keyOf(around[i])])
 		}
 		if table := tableAmong(ctx, st, around); table != "" {
 			return fmt.Errorf("%s %q lies in %q, which is a table; choose one outside", place.What, path, table)
@@ -67,7 +68,7 @@ func Check(ctx context.Context, st store.Store, folders []string, places ...Plac
 func guard(folders []string) map[string]string {
 	guarded := map[string]string{}
 	for _, folder := range folders {
-		guarded[folder], guarded[throughLinks(folder)] = folder, folder
+		guarded[keyOf(folder)], guarded[keyOf(throughLinks(folder))] = folder, folder
 		if !store.IsLocal(folder) {
 			continue
 		}
@@ -79,6 +80,14 @@ func guard(folders []string) map[string]string {
 		}
 	}
 	return guarded
+}
+
+// keyOf is the same for each spelling of a remote file system's path, and apart from local ones.
+func keyOf(path string) string {
+	if key := hostless.Path(path); key != path {
+		return "remote:" + key
+	}
+	return path
 }
 
 // foldersAround returns the paths themselves, and all that lie above them.

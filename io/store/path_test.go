@@ -34,7 +34,7 @@ func TestCanonical(t *testing.T) {
 	for uri, want := range map[string]string{
 		"":                        "empty",
 		"a\x00b":                  "NUL",
-		"hdfs://nn:8020/wh":       `"hdfs"`,
+		"abfs://nn:8020/wh":       `"abfs"`,
 		"ftp://host/wh":           "lean:, oss:, s3:, s3a: or slim: URI",
 		"lean://nn:port/wh":       "no valid host",
 		"lean:wh":                 "no valid host",

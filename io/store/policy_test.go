@@ -249,7 +249,7 @@ func TestOpenRefusesABadConfig(t *testing.T) {
 	wantFailure(t, errorOf(store.Open(t.Context(), store.Config{Wrappers: []store.Plugin{{Name: "unheard-of"}}})), "unheard-of")
 	wantFailure(t, errorOf(store.Open(t.Context(), store.Config{OpsPerSecond: -1})), "negative")
 	st := storetest.Open(t, store.Config{})
-	for _, path := range []string{"relative", "hdfs://host/file", "gs:///file"} {
+	for _, path := range []string{"relative", "abfs://host/file", "gs:///file"} {
 		for _, err := range everyCall(t.Context(), st, path) {
 			wantFailure(t, err, path)
 		}

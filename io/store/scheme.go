@@ -47,6 +47,7 @@ const (
 	schemeGCS  = "gs"
 	schemeS3   = "s3"
 	schemeOSS  = "oss"
+	schemeHDFS = "hdfs"
 )
 
 // reservedSchemes start a reference, or the path of a journal that is on no store.

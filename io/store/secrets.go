@@ -11,6 +11,9 @@ import (
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/lakedredge/dredge/io/internal/hadoopconf"
+	"github.com/lakedredge/dredge/io/internal/kerberos"
 )
 
 const (
@@ -80,7 +83,7 @@ func isSecret(key, value string) bool {
 	if name == s3EncryptionKey && strings.HasPrefix(value, "arn:") {
 		return false // The name of a KMS key.
 	}
-	return secretName.MatchString(name) ||
+	return secretName.MatchString(name) || strings.HasSuffix(name, "keytab") && kerberos.IsKeytab(value) ||
 		slices.ContainsFunc(embeddedSecrets, func(pattern *regexp.Regexp) bool { return pattern.MatchString(value) })
 }
 
@@ -146,8 +149,7 @@ func (c Config) LocalSettings() (process, machine []string) {
 	settings := protectAll(c.Settings)
 	for _, key := range slices.Sorted(maps.Keys(settings)) {
 		ref, _ := parseReference(settings[key]) // A malformed one fails wherever it runs.
-		name := settingName(key)
-		namesFile := ref.kind == literal && settings[key] != "" && (name == gcsKeyFile || name == gcsFederationFile)
+		namesFile := ref.kind == literal && namesLocalFile(key, settings[key])
 		switch {
 		case ref.kind == inVault:
 			process = append(process, key)
@@ -156,4 +158,18 @@ func (c Config) LocalSettings() (process, machine []string) {
 		}
 	}
 	return process, machine
+}
+
+// namesLocalFile reports whether a setting's plain value is a path on this machine.
+func namesLocalFile(key, value string) bool {
+	switch wantedAs([]string{gcsKeyFile, gcsFederationFile, kerberos.OptionKeytab, kerberos.OptionOldKeytab, kerberos.OptionConfig, hadoopconf.OptionDir}, key) {
+	case "":
+		return false
+	case kerberos.OptionConfig:
+		return value != "" && !strings.Contains(value, "\n")
+	case hadoopconf.OptionDir:
+		path, err := Canonical(value)
+		return err == nil && IsLocal(path)
+	}
+	return value != ""
 }

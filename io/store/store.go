@@ -120,6 +120,12 @@ type Traits struct {
 	// time and may hold symbolic links. Otherwise the store is a flat, ordered name
 	// space, and supports ListRequest's Recursive, After and Before.
 	Directories bool
+	// NoLinks is true for a file system that follows no symbolic link in a path, so that
+	// none need be looked for.
+	NoLinks bool
+	// CostlyStat is true for a file system where a Stat costs a request, as a whole page of
+	// a listing does. Sizes and times are then taken from listings.
+	CostlyStat bool
 	// Appends is true if Append works.
 	Appends bool
 	// DeleteBatch is the most targets that one Delete takes; at least 1. Under a rate

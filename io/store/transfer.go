@@ -22,7 +22,7 @@ func Copy(ctx context.Context, st Store, from Target, to string) error {
 }
 
 // Move is [Copy] and then a delete of the version that was copied. Within one
-// file system it links and unlinks, which keeps the file's time and Version. An
+// file system it links and unlinks, or renames, which keeps the file's time and Version. An
 // interrupted move leaves the file under one name or both, and can be repeated;
 // once the file has gone from its old name, that gives ErrNotFound.
 func Move(ctx context.Context, st Store, from Target, to string) error {
@@ -36,11 +36,15 @@ func Move(ctx context.Context, st Store, from Target, to string) error {
 		}
 		from.Version = entry.Version
 	}
-	if err := transfer(ctx, st, from, to, true); err != nil {
+	if err := transfer(context.WithValue(ctx, moving{}, true), st, from, to, true); err != nil {
 		return err
 	}
 	return st.Delete(ctx, []Target{from})[0]
 }
+
+// moving marks the context of a Clone whose source is to be deleted. A file system with
+// no hard links may rename it.
+type moving struct{}
 
 // isSameName guards against a move that would find its source at the destination,
 // take it for an earlier copy, and delete it. It errs towards true.

@@ -43,7 +43,7 @@ func TestDoubtfulManifestStopsOnlyItsBucket(t *testing.T) {
 			w.must(os.WriteFile(path, []byte(`{"version":2,"remote_log_segments":[]}`), 0o644))
 		},
 		"*not in the bucket's directory": func(_ *world, m *flusstest.Manifest, _, neighbour string) { m.URI = neighbour },
-		"*hdfs":                          func(_ *world, m *flusstest.Manifest, path, _ string) { m.URI = "hdfs://name" + path },
+		"*abfs":                          func(_ *world, m *flusstest.Manifest, path, _ string) { m.URI = "abfs://name" + path },
 	} {
 		w := newWorld(t)
 		table := w.CreateTable("shop", "t", flusstest.Shape{PrimaryKey: true, Buckets: 2})

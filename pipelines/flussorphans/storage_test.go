@@ -82,12 +82,12 @@ func TestOtherSchemesAreRefusedByName(t *testing.T) {
 	w := newWorld(t)
 	orphan := withOrphan(w.CreateTable("shop", "t", logTable).Bucket(0))
 	w.age()
-	w.Configure("remote.data.dirs", "hdfs://name:8020/fluss,remote/data")
-	w.clean().wantGone(orphan).wantLines(2, "action=skip_root").wantStatus("hdfs://name:8020/fluss", sweep.Refused)
+	w.Configure("remote.data.dirs", "abfs://name:8020/fluss,remote/data")
+	w.clean().wantGone(orphan).wantLines(2, "action=skip_root").wantStatus("abfs://name:8020/fluss", sweep.Refused)
 
 	w.Configure("remote.data.dirs", "")
-	w.Configure("remote.data.dir", "hdfs://name:8020/fluss")
-	if _, err := w.try(); err == nil || !strings.Contains(err.Error(), "hdfs") {
+	w.Configure("remote.data.dir", "abfs://name:8020/fluss")
+	if _, err := w.try(); err == nil || !strings.Contains(err.Error(), "abfs") {
 		t.Errorf("got %v", err)
 	}
 }

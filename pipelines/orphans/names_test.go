@@ -111,7 +111,7 @@ func TestSymbolicLinksAreNotFollowed(t *testing.T) {
 }
 
 func (s *site) withExternal(name, root string) (abandoned []string) {
-	b := s.create(name, paimontest.Spec{Options: map[string]string{"data-file.external-paths": "hdfs://other/x, " + root}})
+	b := s.create(name, paimontest.Spec{Options: map[string]string{"data-file.external-paths": "abfs://other/x, " + root}})
 	b.Append(write{ExternalRoot: root})
 	return b.AbandonCommit(write{ExternalRoot: root})
 }

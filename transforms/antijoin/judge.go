@@ -98,6 +98,9 @@ type judge struct {
 // judgeBatch returns the records packed again, in order, with their fates.
 func (j *judge) judgeBatch(ctx context.Context, c *judgedScope, slice int, payload wire.Payload) (judged []byte, orphans int64, err error) {
 	records, err := flow.Unpack(payload)
+	if err == nil {
+		err = j.describeByListing(ctx, c, records)
+	}
 	if err != nil {
 		return nil, 0, err
 	}

@@ -21,7 +21,7 @@ type walk struct {
 	// bounds confine a walk of an object store.
 	bounds nameRange
 	// namesOnly leaves the stat to the anti-join, for unreferenced files only. Under
-	// a rate limit each of those would cost a permit, where a page costs one in all.
+	// a rate limit, or on HDFS, each of those would cost as much as a whole page.
 	namesOnly bool
 	// slots bounds the goroutines beyond the first.
 	slots   chan struct{}
@@ -33,7 +33,8 @@ type walk struct {
 func newWalk(req format.Request, area format.Area, found *collector) *walk {
 	return &walk{
 		store: req.Store, area: area, outside: area.Root != req.Scope.Root, found: found,
-		slots: make(chan struct{}, req.Workers-1), namesOnly: req.StoreConfig.OpsPerSecond == 0,
+		slots:     make(chan struct{}, req.Workers-1),
+		namesOnly: req.StoreConfig.OpsPerSecond == 0 && !req.Store.Traits(area.Root).CostlyStat,
 	}
 }
 

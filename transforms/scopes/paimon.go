@@ -13,6 +13,7 @@ import (
 
 	"github.com/lakedredge/dredge/internal/field"
 	"github.com/lakedredge/dredge/internal/formats/paimonfmt"
+	"github.com/lakedredge/dredge/internal/hostless"
 	"github.com/lakedredge/dredge/internal/par"
 	"github.com/lakedredge/dredge/io/catalog"
 	"github.com/lakedredge/dredge/io/store"
@@ -156,13 +157,8 @@ func resolved(path string) string {
 		if target, err := filepath.EvalSymlinks(path); err == nil {
 			return filepath.ToSlash(target)
 		}
-	} else if store.TraitsOf(path).Directories {
-		// A file system goes by several names: with its port or without, or by none.
-		_, rest, _ := strings.Cut(path, "://")
-		_, rest, _ = strings.Cut(rest, "/")
-		return "/" + rest
 	}
-	return path
+	return hostless.Path(path)
 }
 
 // Folders returns every folder that cleaning a scope can take files from.

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lakedredge/dredge/internal/hostless"
 	"github.com/lakedredge/dredge/io/format"
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/io/table"
@@ -43,8 +44,8 @@ func mayRepeat(name string) bool {
 	return !defaultLayout.IsUnique(name[strings.LastIndexByte(name, '/')+1:])
 }
 
-// pathKey ignores case, as a disk may.
-func pathKey(path string) string { return strings.ToLower(path) }
+// pathKey ignores case, as a disk may, and the name by which a file system is called.
+func pathKey(path string) string { return strings.ToLower(hostless.Path(path)) }
 
 // foldersAreKnown reports whether the spellings of each partition cover its folder.
 // They do not for values that are printed in the writer's zone, or as an address.
@@ -101,10 +102,12 @@ func (w *walker) appendPathKeys(keys []uint64, ref *table.FileRef, name string) 
 	return keys, nil
 }
 
+func mayHaveLinks(traits store.Traits) bool { return traits.Directories && !traits.NoLinks }
+
 // hasLinkedFolders reports whether a partition or bucket beneath dir is a symbolic
 // link. Two paths could then be one file.
 func hasLinkedFolders(ctx context.Context, st store.Store, dir string) (bool, error) {
-	if !st.Traits(dir).Directories {
+	if !mayHaveLinks(st.Traits(dir)) {
 		return false, nil
 	}
 	entries, err := store.ListAll(ctx, st, store.ListRequest{Dir: dir, NamesOnly: true})

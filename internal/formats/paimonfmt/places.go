@@ -202,9 +202,9 @@ const (
 	linked
 )
 
-// state looks at each folder from root down to dir. An object store has no links.
+// state looks at each folder from root down to dir, on a store that has links.
 func (p *places) state(ctx context.Context, root, dir string) folderState {
-	if len(dir) <= len(root) || !p.table.Store().Traits(dir).Directories {
+	if len(dir) <= len(root) || !mayHaveLinks(p.table.Store().Traits(dir)) {
 		return usable
 	}
 	look, ok := p.folders.Load(dir)

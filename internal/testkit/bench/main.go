@@ -29,6 +29,7 @@ var benchmarks = map[string]benchmark{
 	"dimensions":    dimensionsBenchmark,
 	"maintain":      maintainBenchmark,
 	"orphans":       orphansBenchmark,
+	"orphans-hdfs":  orphansHDFSBenchmark,
 	"orphans-s3":    orphansS3Benchmark,
 	"partitions":    partitionsBenchmark,
 	"release":       releaseBenchmark,
@@ -47,7 +48,7 @@ func run(args []string) (err error) {
 	names := slices.Sorted(maps.Keys(benchmarks))
 	if len(args) > 0 && args[0] == "all" {
 		for _, name := range names {
-			// Each has a process of its own, since one moves into a network namespace.
+			// Each has a process of its own, since some move into a network namespace.
 			cmd := exec.Command(os.Args[0], append([]string{name}, args[1:]...)...)
 			cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 			err = errors.Join(err, cmd.Run())

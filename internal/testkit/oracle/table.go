@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-// Table names a table on the local disk. The oracles open it afresh for each command.
+// Table names a table on the local disk or HDFS. The oracles open it afresh for each command.
 type Table struct {
 	Path    string            // absolute
 	Branch  string            // empty for main

@@ -9,9 +9,7 @@ import (
 	"io"
 	"io/fs"
 	"strings"
-	"unicode/utf8"
 
-	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -48,7 +46,8 @@ func (c *Conf) parse(path string, data []byte, read ReadFunc, depth int) error {
 	if len(data) > maxFileBytes {
 		return fmt.Errorf("%s is larger than %d MiB", path, maxFileBytes>>20)
 	}
-	decoder := xml.NewDecoder(bytes.NewReader(toUTF8(data)))
+	// The declared encoding is passed over: the properties that matter here are ASCII.
+	decoder := xml.NewDecoder(transform.NewReader(bytes.NewReader(data), unicode.BOMOverride(unicode.UTF8.NewDecoder())))
 	decoder.CharsetReader = func(_ string, text io.Reader) (io.Reader, error) { return text, nil }
 	var root element
 	switch err := decoder.Decode(&root); {
@@ -60,17 +59,6 @@ func (c *Conf) parse(path string, data []byte, read ReadFunc, depth int) error {
 		return fmt.Errorf("%s starts with <%s>, not <configuration>", path, root.XMLName.Local)
 	}
 	return c.add(path, []element{root}, read, depth)
-}
-
-// toUTF8 goes by the bytes, since editors save a file in another encoding than it declares.
-// The properties that matter here are ASCII.
-func toUTF8(data []byte) []byte {
-	fallback := unicode.UTF8.NewDecoder()
-	if !utf8.Valid(data) {
-		fallback = charmap.ISO8859_1.NewDecoder()
-	}
-	text, _, _ := transform.Bytes(unicode.BOMOverride(fallback), data) // These decoders replace what they cannot read.
-	return text
 }
 
 func (c *Conf) add(path string, elements []element, read ReadFunc, depth int) (err error) {

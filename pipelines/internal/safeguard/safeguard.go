@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/lakedredge/dredge/internal/field"
+	"github.com/lakedredge/dredge/internal/hostless"
 	"github.com/lakedredge/dredge/internal/ownfiles"
 	"github.com/lakedredge/dredge/io/audit"
 	"github.com/lakedredge/dredge/io/plan"
@@ -167,7 +168,7 @@ func (r *Run) checkPaths(ctx context.Context) error {
 	if s.Plan == "" {
 		return nil
 	}
-	if log, _ := store.Canonical(s.Runner.AuditLog); s.Runner.AuditLog != "" && log == s.Plan {
+	if log, _ := store.Canonical(s.Runner.AuditLog); s.Runner.AuditLog != "" && store.IsLocal(log) == store.IsLocal(s.Plan) && hostless.Path(log) == hostless.Path(s.Plan) {
 		return field.Error("{Plan} and {AuditLog} name the same file")
 	}
 	return plan.CheckAbsent(ctx, r.store, s.Plan)

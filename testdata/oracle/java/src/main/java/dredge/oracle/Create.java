@@ -3,7 +3,6 @@ package dredge.oracle;
 import java.util.List;
 import java.util.Map;
 import org.apache.paimon.fs.Path;
-import org.apache.paimon.fs.local.LocalFileIO;
 import org.apache.paimon.schema.Schema;
 import org.apache.paimon.schema.TableSchema;
 import org.apache.paimon.table.FileStoreTableFactory;
@@ -27,7 +26,7 @@ record Create(
             return null;
         }
         // Paimon 1 and 2 construct a SchemaManager differently, but a table hands one out in both.
-        FileStoreTableFactory.create(LocalFileIO.create(), new Path(ref.path()), TableSchema.create(0, schema))
+        FileStoreTableFactory.create(ref.files(), new Path(ref.path()), TableSchema.create(0, schema))
                 .schemaManager()
                 .createTable(schema);
         return null;
