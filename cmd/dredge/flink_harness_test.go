@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"os"
 	"strings"
 	"testing"
@@ -19,6 +20,9 @@ func init() {
 		flinktest.Isolate(func() error {
 			_, err := oracle.PeersJar()
 			return err
+		}, func() error {
+			_, err := oracle.HDFSJar()
+			return errors.Join(err, oracle.InstallJava(oracle.Paimon1))
 		})
 	}
 }

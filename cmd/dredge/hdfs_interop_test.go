@@ -4,12 +4,10 @@ package main
 
 import (
 	"encoding/base64"
-	"fmt"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -145,20 +143,26 @@ func TestInteropJobsRunBesideAJavaWriterOnHDFSThroughFailovers(t *testing.T) {
 	h.Must(t, "open", open)
 	h.age("/wh")
 
-	writer, err := java.StartWriter(orders, oracle.Writer{Every: 50 * time.Millisecond, IDColumn: "id", Partitions: days, Files: 2})
+	writer, err := java.StartWriter(orders, oracle.Writer{Every: 150 * time.Millisecond, IDColumn: "id", Partitions: days, Files: 2})
 	check(t, err)
 	defer writer.Stop() //nolint:errcheck // It is checked below, if the test gets there.
 	const table = " --output json --warehouse $H/wh --database shop --table orders"
 	jobs := []string{"compact --max_files_per_commit 2", "compact --max_files_per_commit 2", "remove_orphan_files", "expire_snapshots --retain_min 8 --retain_max 8 --max_deletes 100"}
 	done := map[string]float64{}
+	latest := func() int {
+		hint, err := h.store.ReadFile(t.Context(), orders.Path+"/snapshot/LATEST", 20)
+		check(t, err)
+		id, err := strconv.Atoi(string(hint))
+		check(t, err)
+		return id
+	}
 	var failovers atomic.Int32
 	for round := range max(rounds, 3) {
+		since := latest()
+		waitUntil(t, "Java has committed for every job to have work", func() bool { return latest() >= since+5 })
 		// The reply to a change is lost, be it Java's or ours, and the other node takes over.
 		method := []string{"rename2", "delete", "complete"}[round%3]
-		var over sync.WaitGroup
-		over.Add(1)
 		h.Fronts[round%2].LoseReply(method, func() {
-			defer over.Done()
 			if err := h.Do("failover"); err != nil {
 				t.Error(err)
 			}
@@ -175,7 +179,7 @@ func TestInteropJobsRunBesideAJavaWriterOnHDFSThroughFailovers(t *testing.T) {
 				}
 			}
 		}
-		over.Wait()
+		waitUntil(t, "the failover is over", func() bool { return int(failovers.Load()) > round })
 	}
 	report, err := writer.Stop()
 	check(t, err)
@@ -203,7 +207,7 @@ func TestInteropJobsRunBesideAJavaWriterOnHDFSThroughFailovers(t *testing.T) {
 	h.dredge("check" + table)
 
 	// No job makes a call for each file that a listing describes.
-	_, err = java.Write(orders, oracle.Write{Files: 40, RowsPerFile: 1, Partitions: days[:1]})
+	_, err = java.Write(orders, oracle.Write{Files: 100, RowsPerFile: 1, Partitions: days[:1]})
 	check(t, err)
 	h.dredge("compact" + table)
 	front := h.Fronts[int(failovers.Load())%2]
@@ -211,8 +215,8 @@ func TestInteropJobsRunBesideAJavaWriterOnHDFSThroughFailovers(t *testing.T) {
 		front.TakeCalls()
 		h.dredge(job + table)
 		calls := front.TakeCalls()
-		if t.Log(job, calls); calls["getLocatedFileInfo"] >= 30 {
-			t.Errorf("%s made the calls %s", job, fmt.Sprint(calls))
+		if t.Log(job, calls); calls["getLocatedFileInfo"] > 5+calls["delete"]/2 {
+			t.Errorf("%s made the calls %v", job, calls)
 		}
 	}
 }

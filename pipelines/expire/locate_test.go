@@ -3,12 +3,14 @@ package expire_test
 import (
 	"math/big"
 	"os"
+	"path"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/lakedredge/dredge/examples/memstore"
 	"github.com/lakedredge/dredge/internal/testkit/paimontest"
 	"github.com/lakedredge/dredge/internal/testkit/storetest"
 	"github.com/lakedredge/dredge/io/catalog"
@@ -117,6 +119,21 @@ func TestAFileOfARepeatedNameStaysWhileAnyEntryMayMeanIt(t *testing.T) {
 				t.Errorf("lost %q", lost)
 			}
 		})
+	}
+}
+
+func TestAnExternalPathMayCallTheFileSystemByAnotherName(t *testing.T) {
+	const file = "/db.db/t/p=a/bucket-0/000000_0.parquet"
+	memstore.Start("lake")
+	config := storetest.Config(t)
+	st := storetest.Open(t, config)
+	l := lakeAt(t, st, config, "mem://lake/db.db/t")
+	l.Append(write{Partition: []string{"a"}, Name: path.Base(file)})
+	l.Rewrite(func(e *paimon.Entry) { e.Bucket, e.File.ExternalPath = 1, "mem://lake:8020"+file })
+	l.run(retain(1))
+	l.expectSnapshots(l.Latest().ID, l.Latest().ID)
+	if _, err := st.Stat(t.Context(), "mem://lake"+file); err != nil {
+		t.Error(err)
 	}
 }
 

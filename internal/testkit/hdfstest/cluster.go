@@ -29,13 +29,9 @@ const (
 	Principal = "lake@EXAMPLE.COM"
 )
 
-// Isolate is [netns.Isolate], which also installs the cluster. It hides this machine's own
-// Hadoop and Kerberos from the process.
+// Isolate is [netns.Isolate], which also installs the cluster.
 func Isolate(install ...func() error) {
 	netns.Isolate(append(install, func() error { _, err := oracle.HDFSJar(); return err })...)
-	for _, name := range []string{"HADOOP_HOME", "HADOOP_CONF_DIR", "HADOOP_USER_NAME", "KRB5_CONFIG", "KRB5CCNAME"} {
-		_ = os.Unsetenv(name) // The names are valid.
-	}
 }
 
 // Options describe a cluster.
@@ -128,6 +124,7 @@ func (c *Cluster) configure(ports []string, options Options) error {
 	if options.Standby {
 		c.Root = "hdfs://" + Service
 		site["dfs.nameservices"], site["dfs.ha.namenodes."+Service] = Service, "nn1,nn2"
+		site["dfs.client.failover.sleep.base.millis"], site["dfs.client.failover.max.attempts"] = "20", "30"
 		site["dfs.client.failover.proxy.provider."+Service] = "org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider"
 	}
 	if core["fs.defaultFS"] = c.Root; options.Kerberos {

@@ -183,6 +183,12 @@ func TestInteropFlinkCompiles(t *testing.T) {
 	}
 }
 
+func TestInteropHDFSCompiles(t *testing.T) {
+	if _, err := oracle.HDFSJar(); err != nil {
+		t.Fatal(err)
+	}
+}
+
 func TestInteropPeersCompile(t *testing.T) {
 	if _, err := oracle.PeersJar(); err != nil {
 		t.Fatal(err)

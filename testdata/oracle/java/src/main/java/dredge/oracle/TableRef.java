@@ -4,6 +4,7 @@ import java.io.IOException;
 import java.io.UncheckedIOException;
 import java.util.HashMap;
 import java.util.Map;
+import org.apache.hadoop.security.UserGroupInformation;
 import org.apache.paimon.catalog.CatalogContext;
 import org.apache.paimon.fs.FileIO;
 import org.apache.paimon.fs.Path;
@@ -24,11 +25,14 @@ record TableRef(String path, String branch, Map<String, String> options) {
         if (!path.startsWith("hdfs:")) {
             return LocalFileIO.create();
         }
-        // Flink does this for its option, before Paimon logs in.
-        if (options.containsKey("security.kerberos.krb5-conf.path")) {
-            System.setProperty("java.security.krb5.conf", options.get("security.kerberos.krb5-conf.path"));
-        }
         try {
+            // An engine logs in before it calls Paimon, for its whole JVM.
+            if (options.containsKey("security.kerberos.login.keytab")) {
+                System.setProperty("java.security.krb5.conf", options.get("security.kerberos.krb5-conf.path"));
+                UserGroupInformation.setConfiguration(CatalogContext.create(Options.fromMap(options)).hadoopConf());
+                UserGroupInformation.loginUserFromKeytab(
+                        options.get("security.kerberos.login.principal"), options.get("security.kerberos.login.keytab"));
+            }
             return FileIO.get(new Path(path), CatalogContext.create(Options.fromMap(options)));
         } catch (IOException e) {
             throw new UncheckedIOException(e);
