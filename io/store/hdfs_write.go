@@ -3,7 +3,6 @@ package store
 import (
 	"context"
 	"errors"
-	"fmt"
 	"path"
 	"strings"
 	"time"
@@ -21,9 +20,10 @@ const hdfsCleanupTimeout = 5 * time.Second
 type hdfsWriter struct {
 	ctx     context.Context
 	cluster *hdfs.Cluster
-	name    string
-	mode    WriteMode
-	session session
+	// path is canonical, and name what the cluster calls it.
+	path, name string
+	mode       WriteMode
+	session    session
 
 	held []byte
 	// temporary is the name of the file while there may be one.
@@ -36,7 +36,7 @@ type hdfsWriter struct {
 
 func (s hdfsStore) newWriter(ctx context.Context, path string, mode WriteMode) (*hdfsWriter, error) {
 	cluster, name, err := s.find(path)
-	return &hdfsWriter{ctx: ctx, cluster: cluster, name: name, mode: mode, session: s.session}, err
+	return &hdfsWriter{ctx: ctx, cluster: cluster, path: path, name: name, mode: mode, session: s.session}, err
 }
 
 func (s hdfsStore) WriteFile(ctx context.Context, path string, data []byte, mode WriteMode) error {
@@ -63,7 +63,7 @@ func (w *hdfsWriter) Write(data []byte) (n int, err error) {
 		w.held = append(w.held, data...)
 		return len(data), nil
 	case w.stream == nil:
-		err = w.session.send(w.ctx, "write", w.name, w.start)
+		err = w.session.send(w.ctx, "write", w.path, w.start)
 		w.held = nil
 	}
 	if err == nil {
@@ -174,9 +174,6 @@ func (s hdfsStore) Clone(ctx context.Context, from Target, to string) error {
 		if err = cluster.MakeDirs(ctx, path.Dir(dest)); err == nil {
 			err = cluster.Rename(ctx, status.ID, source, dest, false)
 		}
-	}
-	if hdfs.IsAcrossMounts(err) {
-		return fmt.Errorf("%s: %w", err.Error(), errors.ErrUnsupported)
 	}
 	return hdfsError(err)
 }

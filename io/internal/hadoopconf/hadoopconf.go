@@ -36,31 +36,30 @@ type Conf struct {
 
 // Load reads core-site.xml and hdfs-site.xml from under HADOOP_HOME, then from
 // HADOOP_CONF_DIR, then from the option hadoop-conf-dir, and puts the options that start
-// with "hadoop." on top. Having no files is no error, unless a folder was named for them.
+// with "hadoop." on top. Having no files is no error, unless the option named a folder.
 // A nil read means the local disk.
 func Load(options map[string]string, read ReadFunc) (*Conf, error) {
 	loader := strings.ToLower(strings.TrimSpace(options[OptionLoader]))
 	if !slices.Contains([]string{"", "all", "env", "option"}, loader) {
 		return nil, fmt.Errorf("%s is %q: write all, env or option", OptionLoader, options[OptionLoader])
 	}
-	type folder struct{ path, namedBy string }
-	var folders []folder
+	c := &Conf{}
+	var folders []string
 	if home := os.Getenv("HADOOP_HOME"); home != "" && loader != "option" {
-		folders = append(folders, folder{path: home + "/conf"}, folder{path: home + "/etc/hadoop"})
+		folders = append(folders, home+"/conf", home+"/etc/hadoop")
 	}
 	if dir := strings.TrimSpace(os.Getenv("HADOOP_CONF_DIR")); dir != "" && loader != "option" {
-		folders = append(folders, folder{dir, "HADOOP_CONF_DIR"})
+		folders = append(folders, dir)
 	}
-	if dir := strings.TrimSpace(options[OptionDir]); dir != "" && loader != "env" {
-		folders = append(folders, folder{dir, OptionDir})
+	named := strings.TrimSpace(options[OptionDir])
+	if named != "" && loader != "env" {
+		folders = append(folders, named)
 	}
-	c := &Conf{}
-	for _, f := range folders {
-		found, err := c.AddFolder(f.path, read, "core-site.xml", "hdfs-site.xml")
-		if err != nil {
+	for _, dir := range folders {
+		if found, err := c.AddFolder(dir, read, "core-site.xml", "hdfs-site.xml"); err != nil {
 			return nil, err
-		} else if !found && f.namedBy != "" {
-			return nil, fmt.Errorf("%s is %q, which has no core-site.xml or hdfs-site.xml: name the folder that holds them", f.namedBy, f.path)
+		} else if !found && dir == named {
+			return nil, fmt.Errorf("%s is %q, which has no core-site.xml or hdfs-site.xml: name the folder that holds them", OptionDir, dir)
 		}
 	}
 	for key, value := range options {

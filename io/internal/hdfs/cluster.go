@@ -138,14 +138,13 @@ func (c *Cluster) round(ctx context.Context, p *pending) ([]byte, error) {
 
 func (c *Cluster) send(ctx context.Context, node *nameNode, p *pending) ([]byte, error) {
 	for {
-		secure := c.secure.Load()
 		conn, err := c.connect(ctx, node)
 		if err != nil {
 			return nil, err
 		}
 		body, err := conn.call(ctx, p.id, p.retries, p.method, p.request)
 		p.retries++
-		if secure || err == nil || !strings.HasPrefix(err.Error(), "SIMPLE authentication is not enabled") {
+		if conn.sasl || err == nil || !strings.HasPrefix(err.Error(), "SIMPLE authentication is not enabled") {
 			return body, err
 		}
 		c.secure.Store(true)

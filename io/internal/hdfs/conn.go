@@ -35,6 +35,7 @@ type conn struct {
 	address  string
 	clientID []byte
 	socket   net.Conn
+	sasl     bool // Whether it began with a login.
 	// in and out are the socket, or SASL's wrapping of it.
 	in  io.Reader
 	out io.Writer
@@ -61,7 +62,7 @@ func dial(ctx context.Context, address string, clientID []byte, user string, log
 	}
 	defer context.AfterFunc(ctx, func() { _ = socket.Close() })()
 	c := &conn{
-		address: address, clientID: clientID, socket: socket, in: bufio.NewReaderSize(socket, 64<<10), out: socket,
+		address: address, clientID: clientID, socket: socket, sasl: login != nil, in: bufio.NewReaderSize(socket, 64<<10), out: socket,
 		waiting: map[int32]chan<- reply{}, closed: make(chan struct{}),
 	}
 	if err := c.greet(ctx, user, login); err != nil {

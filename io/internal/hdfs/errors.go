@@ -95,9 +95,3 @@ func interpret(address, exception, text string) *failure {
 	}
 	return failf(nil, "%s: %s", exception, text)
 }
-
-// IsAcrossMounts reports whether a rename failed because a router has its two paths in
-// different name services.
-func IsAcrossMounts(err error) bool {
-	return threw(err, "IOException") && strings.Contains(err.Error(), "no eligible destination in the same namespace")
-}

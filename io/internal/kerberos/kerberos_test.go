@@ -22,7 +22,7 @@ import (
 	_ "github.com/lakedredge/dredge/internal/testkit/testenv"
 )
 
-// Logins to a real KDC are tested with HDFS, in the package hdfs.
+// Logins to a real server are tested in the package hdfs.
 
 const noKDC = "[libdefaults]\ndefault_realm = EXAMPLE.COM\ndns_lookup_kdc = false\n"
 
