@@ -14,7 +14,6 @@ import (
 
 	"github.com/lakedredge/dredge/internal/testkit/netns"
 	"github.com/lakedredge/dredge/internal/testkit/oracle"
-	"github.com/lakedredge/dredge/internal/testkit/storetest"
 )
 
 func TestMain(m *testing.M) {
@@ -74,12 +73,13 @@ EXAMPLE.COM = {
 	server := exec.CommandContext(t.Context(), "krb5kdc", "-n")
 	check(t, server.Start())
 	t.Cleanup(func() { _ = server.Wait() }) // It is killed.
-	for guard := storetest.UntilTimeout(t); ; time.Sleep(20 * time.Millisecond) {
+	for start := time.Now(); ; time.Sleep(20 * time.Millisecond) {
 		if socket, err := net.Dial("tcp", kdc); err == nil {
 			check(t, socket.Close())
 			break
+		} else if time.Since(start) > time.Minute {
+			t.Fatalf("the KDC did not start: %v", err)
 		}
-		check(t, guard.Err())
 	}
 
 	ticket := func(l *Login, service string) {

@@ -2,8 +2,8 @@
 // stores pass it, and a store of your own should before it is trusted with a table.
 //
 // The suite goes by the store's [store.Traits], and fails if one is not so. It cannot
-// see what other programs do, and so takes AtomicRename, ExclusiveRename and
-// OnThisMachine on trust.
+// see what other programs do, and so takes NoLinks, CostlyStat, AtomicRename,
+// ExclusiveRename and OnThisMachine on trust.
 package conformance
 
 import (
