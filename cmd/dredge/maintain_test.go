@@ -56,6 +56,14 @@ func TestMaintainSummarizesAWarehouse(t *testing.T) {
 	says("--database shop --table customers", exitFailed, "1 table: 1 damaged")
 }
 
+func TestMaintainSaysWhyItCouldNotDelete(t *testing.T) {
+	s := newSample(t)
+	for _, job := range []string{"expiry", "orphan_removal"} {
+		s.do("maintain --warehouse "+readOnlyRoot+"$W --table shop.orders --config "+configFile(t, "defaults: {jobs: ["+job+"]}")).
+			want(t, exitFailed, "failing: "+job, "permission denied")
+	}
+}
+
 func TestMaintainGoesOnUntilItIsTerminated(t *testing.T) {
 	t.Parallel()
 	s := newSample(t)

@@ -137,7 +137,7 @@ func (m *maintainer) expireBy(ctx context.Context, batch []*subject, overrides r
 		for _, r := range result.Tables {
 			o, s := outcomes.of(r.Path)
 			o.work = upkeep.Work{ExpiredSnapshots: r.ExpiredSnapshots, FreedBytes: freedBy(r, result.DryRun)}
-			o.err, o.changed = r.Err(), r.DeletedFiles > 0
+			o.err, o.changed = withCause(r.Err(), r.Path, result.Failures), r.DeletedFiles > 0
 			if o.again = r.HeldBy == retention.HeldByLimit || r.ExpiredChangelogs >= snapshotsPerRun; len(r.Notes) > 0 {
 				// If work is still due, a run that can do none of it shows that this is why.
 				o.stuck, o.again = r.Notes[len(r.Notes)-1].Message, true

@@ -58,9 +58,14 @@ func (m *maintainer) removeOrphans(ctx context.Context, batch []*subject) {
 			return err
 		}
 		result, err := orphans.Run(ctx, m.orphansConfig(batch[0], runner, m.config.DryRun))
+		var failures []string
+		for _, failure := range result.Failures {
+			failures = append(failures, failure.Error)
+		}
 		for _, r := range result.Tables {
 			o, s := outcomes.of(r.Path)
-			o.err, o.work = orphans.Result{Tables: []sweep.Report{r}}.Err(), upkeep.Work{OrphanFiles: r.DeletedFiles, FreedBytes: r.DeletedBytes}
+			o.err = withCause(orphans.Result{Tables: []sweep.Report{r}}.Err(), r.Path, failures)
+			o.work = upkeep.Work{OrphanFiles: r.DeletedFiles, FreedBytes: r.DeletedBytes}
 			o.changed = r.DeletedFiles > 0
 			if r.WouldStop {
 				o.err = errors.New(r.Reason)
