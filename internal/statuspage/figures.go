@@ -37,9 +37,8 @@ func figures(w upkeep.Work, dryRun bool) savings {
 		if w.MergedFiles > 0 {
 			space.Detail = "or more, less what merging writes"
 		}
-		merged = figure{"Would merge", human.Plural(w.MergedFiles, "file"), ""}
-		expired.Label, expired.Value = "Would expire", human.Plural(w.ExpiredSnapshots, "snapshot")
-		orphans.Label, orphans.Value = "Would remove", human.Plural(w.OrphanFiles, "orphan")
+		merged = figure{"Files to merge", human.Count(w.MergedFiles), ""}
+		expired.Label, orphans.Label = "Snapshots to expire", "Orphans to remove"
 	}
 	rest := upkeep.Work{CreatedTags: w.CreatedTags, DeletedTags: w.DeletedTags, DroppedPartitions: w.DroppedPartitions}
 	return savings{[]figure{space, merged, expired, orphans}, DescribeWork(rest, dryRun)}

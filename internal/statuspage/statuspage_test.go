@@ -71,7 +71,7 @@ func TestWhatThePagesSay(t *testing.T) {
 			"Kind unknown", "Last look none yet", "Space Unknown", "File sizes Unknown",
 		}, lack: []string{"Live", "under 128"}},
 		"a table that grew": {report: busy(), table: "web.sessions", want: []string{"Space added 5.0 MiB until"}, lack: []string{"Space freed"}},
-		"a dry run": {report: dry, want: []string{"Dry run", "Would free 4.0 GiB", "Would merge 4,120 files", "Would create 1 tag"},
+		"a dry run": {report: dry, want: []string{"Dry run", "Would free 4.0 GiB", "Files to merge 4,120", "Would create 1 tag"},
 			lack: []string{"Saved", "reed", "merged", "expired", "removed", "→"}},
 		"a dry run's table": {report: dry, table: "shop.orders", want: []string{"Compaction Would merge 4,120 files", "4,120 live data files"},
 			lack: []string{"Saved", "reed", "erged", "xpired", "removed"}},
