@@ -84,7 +84,7 @@ func (j *Journal) readLines(ctx context.Context, r *lineReader) error {
 		if file.Kind != store.File {
 			file.Size = 1 << 62 // a link's size is not its target's
 		}
-		if err := r.scan(io.NewSectionReader(readerAt(store.ReaderAt(ctx, j.store, j.path).ReadAt), 0, file.Size), readBytes); err != nil {
+		if err := r.scan(io.NewSectionReader(readerAt(store.ReaderAt(ctx, j.store, j.path).ReadAt), 0, file.Size), int(min(file.Size+1, readBytes))); err != nil {
 			return err
 		}
 	}
