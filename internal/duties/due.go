@@ -25,19 +25,19 @@ type Due struct {
 // Find returns those of some duties that are due in a table. It reads what each action
 // does before its first edit, and writes nothing. The job's calls are not used.
 func Find(ctx context.Context, s actions.Setting, job actions.Job, t catalog.Table, asked []Duty) []Due {
-	return find(ctx, s, job, t, asked, func(Duty, sweep.Note) {})
+	return FindNoting(ctx, s, job, t, asked, func(Duty, sweep.Note) {})
 }
 
 // FindUnchosen is [Find] for duties that the job will not perform. It also logs the note of one
 // that has nothing due, as when no partition's time can be read: silence would pass for good news.
 func FindUnchosen(ctx context.Context, s actions.Setting, job actions.Job, t catalog.Table, asked []Duty) []Due {
-	return find(ctx, s, job, t, asked, func(d Duty, note sweep.Note) {
+	return FindNoting(ctx, s, job, t, asked, func(d Duty, note sweep.Note) {
 		slog.Info(d.Shown.Name+" has nothing due", "table", t.String(), "note", note.Message)
 	})
 }
 
-// find also passes on the notes of the duties that are not due.
-func find(ctx context.Context, s actions.Setting, job actions.Job, t catalog.Table, asked []Duty, noted func(Duty, sweep.Note)) (due []Due) {
+// FindNoting is [Find] that also passes on the notes of the duties that are not due.
+func FindNoting(ctx context.Context, s actions.Setting, job actions.Job, t catalog.Table, asked []Duty, noted func(Duty, sweep.Note)) (due []Due) {
 	for _, d := range asked {
 		first, notes, err := job.FirstEdit(ctx, s, t, d.Action)
 		if first.Kind != "" || err != nil && ctx.Err() == nil {

@@ -153,7 +153,7 @@ func (p Policy) holdOn(h History, i int, consumerNext int64) Hold {
 		return HeldByAge
 	case id >= consumerNext && !p.ConsumersHoldOnlyChangelogs:
 		return HeldByConsumer
-	case id-h.Snapshots[0] >= p.MaxDeletes:
+	case p.pastLimit(id, h.Snapshots[0]):
 		return HeldByLimit
 	}
 	return ""
@@ -176,11 +176,15 @@ func (p Policy) changelogEnd(h History, ids []int64, newest, consumerNext int64)
 			return id, HeldByConsumer
 		case newest-id < p.Changelogs.Max && !older(h.CommitTime(id), p.Changelogs.OlderThan):
 			return id, HeldByAge
-		case id-ids[0] >= p.MaxDeletes:
+		case p.pastLimit(id, ids[0]):
 			return id, HeldByLimit
 		}
 	}
 	return 0, ""
+}
+
+func (p Policy) pastLimit(id, oldest int64) bool {
+	return id-oldest >= p.MaxDeletes || p.LastID != 0 && id > p.LastID
 }
 
 func older(t, cutoff time.Time) bool { return !t.IsZero() && t.UnixMilli() < cutoff.UnixMilli() }

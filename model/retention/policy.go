@@ -107,6 +107,8 @@ type Policy struct {
 	DeleteAllChangelogs bool `json:"delete_all_changelogs,omitempty"`
 	// MaxDeletes bounds the snapshots that one run expires, and likewise the changelogs.
 	MaxDeletes int64 `json:"max_deletes"`
+	// LastID, if set, is the newest snapshot or changelog that the run may expire.
+	LastID int64 `json:"last_id,omitempty"`
 	// ConsumersIdleSince, if set, expires the consumers last written before it.
 	ConsumersIdleSince time.Time `json:"consumers_idle_since,omitzero"`
 	// ConsumersHoldOnlyChangelogs lets a snapshot expire that a consumer has yet
@@ -139,6 +141,9 @@ type Overrides struct {
 	// [action.LoadZone]. If it is empty, Resolve takes the zone for unknown. RetainMax
 	// overrides the hold for a due tag; the table option does not.
 	TimeZone string
+	// LastID keeps all newer snapshots and changelogs. Unlike MaxDeletes, it means the same
+	// whatever another job expires meanwhile.
+	LastID int64
 	// Keep leaves some kinds of history out of the expiry.
 	Keep Keep
 	// Changelogs needs Keep.Snapshots.
@@ -182,6 +187,7 @@ func Resolve(table paimon.Options, overrides Overrides, now time.Time) (Policy, 
 			OlderThan: cmp.Or(overrides.OlderThan, own.OlderThan),
 		},
 		MaxDeletes:            cmp.Or(int64(overrides.MaxDeletes), r.count(keyLimit, 50)),
+		LastID:                overrides.LastID,
 		ConsumersIdleSince:    r.cutoff(keyConsumerTime, time.Time{}),
 		CleanEmptyDirectories: r.flag(keyCleanDirs, r.flag(keyCleanDirsOld, false)),
 		Keep:                  overrides.Keep,

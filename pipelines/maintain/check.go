@@ -31,7 +31,7 @@ type brokenHistory struct {
 func (m *maintainer) verify(ctx context.Context, group []*subject) {
 	var repaired []*subject
 	for _, s := range group {
-		if s.damage != "" || s.reading.err != "" || s.failure() != "" {
+		if s.damage != "" || s.doubt != "" || s.reading.err != "" || s.failure() != "" {
 			repaired = append(repaired, s)
 		}
 	}
@@ -165,7 +165,8 @@ func describeProblems(r health.Report, counts func(health.Problem) bool) string 
 // findBrokenHistory reports whether all of a table's problems lie in history that is due
 // to expire, by its own retention or by the configuration's.
 func (m *maintainer) findBrokenHistory(ctx context.Context, s *subject, r health.Report) (b brokenHistory, only bool, _ error) {
-	dueByOwn := true
+	// Where no other job expires the table, a rule's retention is the only one that counts.
+	dueByOwn := !s.writeOnly || !s.gets(upkeep.Expiry) || s.leftToCompactor(upkeep.Expiry) != "" || len(s.optionsFor(retention.Uses)) == 0
 	for _, p := range r.Problems {
 		switch root := p.NeededBy; {
 		case p.Fault != health.Missing && p.Fault != health.Unreachable || root.Branch != table.MainBranch || root.Kind == health.Tag:
@@ -191,13 +192,10 @@ func (m *maintainer) findBrokenHistory(ctx context.Context, s *subject, r health
 	upTo := func(ids []int64, last int64) int { return len(filter(ids, func(id int64) bool { return id <= last })) }
 	brokenSnapshots, brokenChangelogs := upTo(snapshots, b.snapshot), upTo(changelogs, b.changelog)
 	b.finish = m.retentionOf(s)
-	if b.finish.MaxDeletes = max(cmp.Or(brokenSnapshots, brokenChangelogs), 1); dueByOwn {
+	if b.finish.MaxDeletes, b.finish.LastID = max(brokenSnapshots, brokenChangelogs, 1), max(b.snapshot, b.changelog); dueByOwn {
 		b.finish.Options = nil
 	}
 	b.finish.Keep = retention.Keep{Snapshots: brokenSnapshots == 0, Changelogs: brokenSnapshots+brokenChangelogs == 0, Consumers: !s.gets(upkeep.Expiry)}
-	if brokenChangelogs > 0 && s.gets(upkeep.Expiry) {
-		b.finish.MaxDeletes = max(brokenSnapshots, brokenChangelogs)
-	}
 	if dueByOwn || brokenSnapshots+brokenChangelogs == 0 {
 		return b, true, nil
 	} else if !s.gets(upkeep.Expiry) {
@@ -215,7 +213,7 @@ func (m *maintainer) findBrokenHistory(ctx context.Context, s *subject, r health
 // takeShares notes where the table's bytes are.
 func (s *subject) takeShares(r health.Report) {
 	space, doubtful := upkeep.Space{Checked: time.Now()}, false
-	s.consumerBytes = nil
+	s.consumerBytes, s.check.note = nil, ""
 	for _, share := range r.Shares {
 		switch share.Holder {
 		case health.NewestSnapshot:
@@ -233,12 +231,18 @@ func (s *subject) takeShares(r health.Report) {
 			s.consumerBytes = map[string]int64{share.Name: share.Bytes}
 		case share.Holder == health.HeldByConsumer:
 			s.consumerBytes[share.Name] = share.Bytes
+		case share.Holder == health.HeldByBranch && s.writeOnly:
+			s.check.note = cmp.Or(s.check.note, fmt.Sprintf("branches are not maintained, and the branch %q has files of its own; use dredge compact and expire_snapshots with --branch", share.Name))
 		case share.Holder == health.Undecided, s.hasOwnOrphanRules() && (share.Holder == health.RecentOrphans || share.Holder == health.Unrecognized):
 			doubtful = true
 		}
 	}
 	s.report.Space, s.unreferenced = &space, doubtful || r.Gains.Orphans.Files > 0
-	if s.orphans.wanted && !s.hasOwnOrphanRules() {
+	switch s.laterOrphans = (health.Amount{}); {
+	case s.hasOwnOrphanRules():
+	case s.orphans.wanted:
 		s.foundOrphans(r.Gains.Orphans.Files, r.Gains.Orphans.Bytes)
+	case s.gets(upkeep.OrphanRemoval) && r.Status == health.Whole:
+		s.laterOrphans = r.Gains.Orphans
 	}
 }

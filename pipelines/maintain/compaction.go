@@ -145,7 +145,7 @@ func (m *maintainer) plan(ctx context.Context, s *subject, now time.Time) (skipp
 	case r.Status != compaction.Done:
 		return "", errors.New(r.Reason)
 	case r.Buckets == nil && s.seen.snapshot > 0:
-		if skipped, err = m.otherCompactor(ctx, s, now); skipped != "" || err != nil {
+		if skipped, _, err = m.otherCompactor(ctx, s, now); skipped != "" || err != nil {
 			return skipped, err
 		}
 	}
@@ -176,34 +176,34 @@ func (m *maintainer) plan(ctx context.Context, s *subject, now time.Time) (skipp
 // notDue are the reasons for which Paimon's own job would leave small files too.
 var notDue = []string{compaction.LeftAlone, compaction.LeftTooFew, compaction.LeftExpired, compaction.LeftStillSmall}
 
-// lookForCompactor finds one that has turned up since the table was planned, as it may
-// during a long check.
-func (m *maintainer) lookForCompactor(ctx context.Context, s *subject) {
-	if s.seen.snapshot == 0 {
+// confirm sets s.turn.outdated if the table has been altered since it was surveyed, or has
+// another compactor by now, as may happen during a long check. It may then be another job's.
+func (m *maintainer) confirm(ctx context.Context, s *subject, job upkeep.Job) {
+	if s.turn.outdated = false; s.seen.snapshot == 0 || job != upkeep.Compaction && !s.followsCompaction(job) {
 		return
 	}
-	skipped, err := m.otherCompactor(ctx, s, time.Now())
-	if err != nil && ctx.Err() == nil {
-		s.compaction.finding.after(err, time.Now(), s.pace.LookEvery)
-		skipped = "it could not be checked for another compactor"
+	skipped, schema, err := m.otherCompactor(ctx, s, time.Now())
+	if err == nil && skipped == "" && schema.ID == s.seen.schema && schema.TimeMillis == s.schemaMillis {
+		return
 	}
-	if skipped != "" {
-		s.uncompacted, s.plannedAt, s.surveyAt = skipped, time.Time{}, time.Now()
+	s.turn.outdated, s.turn.again, s.plannedAt = true, true, time.Time{}
+	if err != nil && ctx.Err() == nil {
+		s.task(job).running.after(fmt.Errorf("look for another compactor: %w", err), time.Now(), s.pace.LookEvery)
 	}
 }
 
 // otherCompactor says why a table is another job's. A compaction by itself does not look
 // for one in an append table. No row is at risk there, but a conflict would restart that job.
-func (m *maintainer) otherCompactor(ctx context.Context, s *subject, now time.Time) (skipped string, _ error) {
+func (m *maintainer) otherCompactor(ctx context.Context, s *subject, now time.Time) (skipped string, newest *paimon.Schema, _ error) {
 	base, err := commit.ReadNewest(ctx, m.store, s.Target(nil))
 	if err != nil {
-		return "", err
+		return "", nil, err
 	} else if s.other, err = base.OtherCompactor(ctx, s.other, now, m.env.Workers()); err != nil {
-		return "", err
+		return "", nil, err
 	} else if _, err := (compaction.BucketPolicy{}).Admit(s.other, false, now); err != nil {
-		return err.Error(), nil
+		skipped = err.Error()
 	}
-	return "", nil
+	return skipped, base.Schema, nil
 }
 
 // findBacklog is for a table that dredge does not compact. What waits there is due if the

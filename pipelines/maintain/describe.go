@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/lakedredge/dredge/internal/human"
 	"github.com/lakedredge/dredge/model/upkeep"
 )
 
@@ -63,6 +64,12 @@ func (s *subject) dueOf(job upkeep.Job, now time.Time) (all []upkeep.Due) {
 		all = append(all, upkeep.Due{
 			Job: job, What: fmt.Sprintf("snapshots that the consumer %q holds", s.deadConsumer), Bytes: s.consumerBytes[s.deadConsumer], Blocked: true,
 			Why: "it has not moved for over a day; if its reader is gone, delete it with dredge reset_consumer, or set consumer.expiration-time",
+		})
+	}
+	if job == upkeep.OrphanRemoval && t.what == "" && s.laterOrphans.Files > 0 {
+		all = append(all, upkeep.Due{
+			Job: job, What: human.Plural(s.laterOrphans.Files, "orphan file"), Bytes: s.laterOrphans.Bytes,
+			Why: "it waits for the table's next orphan removal", NotBefore: s.orphanSlot,
 		})
 	}
 	if job == upkeep.Check && s.doubt != "" {

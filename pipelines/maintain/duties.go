@@ -56,7 +56,14 @@ func (m *maintainer) findDuties(ctx context.Context, s *subject, options paimon.
 	}
 	setting := actions.Setting{Run: m.env.Run, Store: m.store, Workers: m.env.Workers()}
 	job := actions.Job{Options: s.optionsFor(performing.Uses), Zone: cmp.Or(m.config.TimeZone, localzone.Name())}
-	due := duties.Find(ctx, setting, job, s.Table, asked)
+	if slices.ContainsFunc(asked, isPartitionExpiry) {
+		t.note = ""
+	}
+	due := duties.FindNoting(ctx, setting, job, s.Table, asked, func(d duties.Duty, note sweep.Note) {
+		if isPartitionExpiry(d) { // It names partitions that will never be dropped.
+			t.note = d.Shown.Name + ": " + note.Message
+		}
+	})
 
 	var reasons []string
 	t.left, s.chosen = nil, asked

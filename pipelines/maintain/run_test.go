@@ -128,22 +128,6 @@ func TestWorkThatDredgeLeavesToAnotherJobIsDue(t *testing.T) {
 	wantEqual(t, "what is due, dropped and retained", [3]int{len(row.Due), int(row.Work.DroppedPartitions), len(orc.Snapshots())}, [3]int{1, 1, 1})
 }
 
-func TestACompactorThatTurnsUpDuringTheCheckKeepsTheExpiry(t *testing.T) {
-	var table *appendtest.Table
-	var once sync.Once
-	l := newLake(t, func(call storetest.Call) error {
-		if strings.Contains(call.Path, "/dt=") { // Only the check looks there.
-			once.Do(func() { compactAs(table, "flink", 7) })
-		}
-		return nil
-	})
-	table = l.create("t", keepsOne...)
-	table.Append(1, "a")
-	table.Append(1, "b")
-	want(t, l.run(), "t", upkeep.Blocked, "the job that does may have its own retention")
-	wantEqual(t, "snapshots", len(table.Snapshots()), 3)
-}
-
 // compactAs commits a compaction of no files.
 func compactAs(table *appendtest.Table, user string, identifier int64) {
 	table.Commit(paimon.CommitCompact, func(next *paimon.Snapshot) []paimon.Entry {
@@ -226,6 +210,20 @@ func TestADamagedTableIsLeftAlone(t *testing.T) {
 	}
 }
 
+// halfExpired returns a table of six snapshots, in which an expiry of three has reached a stage.
+func (l *lake) halfExpired(options map[string]string, stage paimontest.Stage) *paimontest.Table {
+	b := paimontest.Create(l.t, l.store, l.Tables.Warehouse+"/db.db/t", paimontest.Spec{Options: options})
+	for i := range 6 {
+		if i == 3 {
+			b.Compact(paimontest.Write{})
+		} else {
+			b.Append(paimontest.Write{Files: 1})
+		}
+	}
+	b.Expire(paimontest.Expiry{Retain: 3, Stop: stage})
+	return b
+}
+
 func TestAnUnfinishedExpiryIsFinished(t *testing.T) {
 	for name, c := range map[string]struct {
 		options   map[string]string
@@ -241,15 +239,7 @@ func TestAnUnfinishedExpiryIsFinished(t *testing.T) {
 		for _, stage := range []paimontest.Stage{paimontest.AfterData, paimontest.AfterLists} {
 			t.Run(fmt.Sprint(name, stage), func(t *testing.T) {
 				l := newLake(t)
-				b := paimontest.Create(t, l.store, l.Tables.Warehouse+"/db.db/t", paimontest.Spec{Options: c.options})
-				for i := range 6 {
-					if i == 3 {
-						b.Compact(paimontest.Write{})
-					} else {
-						b.Append(paimontest.Write{Files: 1})
-					}
-				}
-				b.Expire(paimontest.Expiry{Retain: 3, Stop: stage})
+				b := l.halfExpired(c.options, stage)
 				l.configure(c.yaml)
 				want(t, l.run(), "t", c.state)
 				wantEqual(t, "snapshots", len(must(filepath.Glob(b.Root()+"/snapshot/snapshot-*"))), c.snapshots)

@@ -110,7 +110,7 @@ func (s *scheduler) begin(ctx context.Context) error {
 	choice.Warn()
 	var names []string
 	for _, t := range slices.Concat(choice.Tables, choice.LeftOut) {
-		names = append(names, t.String())
+		names = append(names, nameInRules(t))
 	}
 	if s.rules.WarnOfUnmatched(names); s.unguarded != nil {
 		slog.Warn("nothing will be compacted, and no partition dropped", "reason", s.unguarded)

@@ -3,6 +3,7 @@ package maintain
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/lakedredge/dredge/internal/duties"
@@ -12,6 +13,7 @@ import (
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/model/action"
 	"github.com/lakedredge/dredge/model/compaction"
+	"github.com/lakedredge/dredge/model/health"
 	"github.com/lakedredge/dredge/model/upkeep"
 )
 
@@ -78,6 +80,8 @@ type findings struct {
 	distrusted int
 	// unreferenced says that the check saw files which orphan removal might take.
 	unreferenced bool
+	// laterOrphans are those that a check saw before the time of their removal.
+	laterOrphans health.Amount
 	// deadConsumer holds snapshots, and consumerBytes is what each consumer alone keeps.
 	deadConsumer  string
 	consumerBytes map[string]int64
@@ -92,6 +96,8 @@ type turnState struct {
 	changed  bool
 	// again says that the last run left work that another would do.
 	again bool
+	// outdated says that the table must be surveyed again before the job that was to start.
+	outdated bool
 	// commits and edits are what a dry run takes for done.
 	commits int
 	edits   []action.Edit
@@ -145,9 +151,23 @@ func (t *task) found(what string, need int64, now time.Time) {
 
 func (t *task) want(now time.Time) { t.wanted, t.since = true, cmp.Or(t.since, now) }
 
+// nameInRules takes the database of a table that was given by its path from its folder's
+// parent, so that it keeps the retention that it has in a run over its warehouse.
+func nameInRules(t catalog.Table) string {
+	parent, _ := store.Split(t.Path)
+	if _, name := store.Split(parent); t.Database == "" && strings.HasSuffix(name, ".db") {
+		t.Database = strings.TrimSuffix(name, ".db")
+	}
+	return t.String()
+}
+
+func (m *maintainer) settingsOf(t catalog.Table) rules.Settings {
+	return m.rules.For(nameInRules(t), m.zone)
+}
+
 func (m *maintainer) newSubject(t catalog.Table, now time.Time) *subject {
 	s := &subject{
-		Table: t, settings: m.rules.For(t.String(), m.zone), pace: m.rules.Watch,
+		Table: t, settings: m.settingsOf(t), pace: m.rules.Watch,
 		watching: m.watching, dryRun: m.config.DryRun, surveyAt: now,
 	}
 	s.report = upkeep.Table{Name: t.String(), Path: t.Path, Rules: s.settings.Rules}
@@ -294,8 +314,13 @@ func (s *subject) claim(now time.Time) schedule.Claim {
 // failure returns the first error that stands, or is empty.
 func (s *subject) failure() string {
 	for _, job := range upkeep.Jobs() {
-		if t := s.task(job); s.reading.err == "" && cmp.Or(t.running.err, t.finding.err) != "" {
-			return string(job) + ": " + cmp.Or(t.running.err, t.finding.err)
+		t := s.task(job)
+		err := cmp.Or(t.running.err, t.finding.err)
+		if t.blocked != "" || s.leftToCompactor(job) != "" { // It is another job's now, and no run will end the series.
+			err = t.finding.err
+		}
+		if err != "" && s.reading.err == "" {
+			return string(job) + ": " + err
 		}
 	}
 	return s.reading.err

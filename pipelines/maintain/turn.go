@@ -101,11 +101,15 @@ func (m *maintainer) repeat(ctx context.Context, job upkeep.Job, group []*subjec
 	for ; rounds > 0 && len(group) > 0 && ctx.Err() == nil; rounds-- {
 		if group = filter(group, ready); deletes(job) {
 			m.verify(ctx, filter(group, func(s *subject) bool { return time.Since(s.turn.verified) > checkLasts }))
-			m.each(ctx, filter(group, func(s *subject) bool { return ready(s) && s.followsCompaction(job) }), m.lookForCompactor)
 			group = filter(group, func(s *subject) bool { return ready(s) && !s.turn.verified.IsZero() })
 		}
 		for _, batch := range batches(job, group) {
-			run(ctx, batch)
+			// On a cluster the batch before it may have taken hours.
+			batch = filter(batch, ready)
+			m.each(ctx, batch, func(ctx context.Context, s *subject) { m.confirm(ctx, s, job) })
+			if batch = filter(batch, func(s *subject) bool { return ready(s) && !s.turn.outdated }); len(batch) > 0 {
+				run(ctx, batch)
+			}
 		}
 		if m.config.DryRun || job == upkeep.OrphanRemoval {
 			return

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 	"time"
@@ -110,8 +109,8 @@ func readClaims(ctx context.Context, env transforms.Env, tables []catalog.Table,
 func refuseIfHost(scope sweep.Scope, writers []claim) {
 	for _, other := range writers {
 		for _, root := range other.foreign {
-			if other.table.Path != scope.Root && contains(scope.Root, root) {
-				scope.Settings[paimonfmt.RefuseReason] = fmt.Sprintf("the table %q keeps data in %q, and its files cannot be told from orphans", other.table, root)
+			if other.table.Path != scope.Root && paimonfmt.MayContain(scope.Root, root) {
+				scope.Settings[paimonfmt.RefuseReason] = paimonfmt.WhyNotHost(other.table.String(), root)
 			}
 		}
 	}
@@ -131,38 +130,17 @@ func checkExclusive(scope sweep.Scope, root string, claims []claim) error {
 	if canonical, err := store.Canonical(root); err != nil || canonical != root {
 		return fmt.Errorf("%q is not an absolute path on a store that dredge supports", root)
 	}
-	overlaps := func(other string) bool { return contains(root, other) || contains(other, root) }
+	overlaps := func(other string) bool { return paimonfmt.MayContain(root, other) || paimonfmt.MayContain(other, root) }
 	for _, other := range claims {
 		switch {
 		case other.table.Path == scope.Root:
 		case other.unknown != nil:
 			return fmt.Errorf("the table %q might use it too: %w", other.table, other.unknown)
-		case contains(other.table.Path, root) || slices.ContainsFunc(other.foreign, overlaps):
+		case paimonfmt.MayContain(other.table.Path, root) || slices.ContainsFunc(other.foreign, overlaps):
 			return fmt.Errorf("the table %q uses %q too", other.table, root)
 		}
 	}
 	return nil
-}
-
-// contains reports whether path is dir or lies under it, also through links. It
-// errs towards true.
-func contains(dir, path string) bool {
-	dir, path = resolved(dir), resolved(path)
-	return dir == path || store.Within(dir, path)
-}
-
-func resolved(path string) string {
-	if store.IsLocal(path) {
-		if target, err := filepath.EvalSymlinks(path); err == nil {
-			return filepath.ToSlash(target)
-		}
-	} else if store.TraitsOf(path).Directories {
-		// A file system goes by several names: with its port or without, or by none.
-		_, rest, _ := strings.Cut(path, "://")
-		_, rest, _ = strings.Cut(rest, "/")
-		return "/" + rest
-	}
-	return path
 }
 
 // Folders returns every folder that cleaning a scope can take files from.

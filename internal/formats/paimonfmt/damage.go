@@ -35,7 +35,7 @@ func LookForDamage(ctx context.Context, branch *table.Table, run string, workers
 // retains. A gap that follows a snapshot which is due closes as that one goes, in
 // this run or, past the limit of one run, in a later one.
 func (h *history) checkGaps(ctx context.Context, policy retention.Policy) error {
-	policy.MaxDeletes = retention.Unlimited
+	policy.MaxDeletes, policy.LastID = retention.Unlimited, 0
 	for i := len(h.Snapshots) - 1; i > 0; i-- {
 		before, after := h.Snapshots[i-1], h.Snapshots[i]
 		if after == before+1 {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -167,6 +168,32 @@ func ForeignFolders(root string, schemas []*paimon.Schema) []string {
 	}
 	slices.Sort(folders)
 	return slices.Compact(folders)
+}
+
+// WhyNotHost is the reason to refuse a table in whose folder another keeps data.
+func WhyNotHost(other, folder string) string {
+	return fmt.Sprintf("the table %q keeps data in %q, and its files cannot be told from orphans", other, folder)
+}
+
+// MayContain reports whether path is dir or lies under it, also through links. It
+// errs towards true.
+func MayContain(dir, path string) bool {
+	dir, path = throughLinks(dir), throughLinks(path)
+	return dir == path || store.Within(dir, path)
+}
+
+func throughLinks(path string) string {
+	if store.IsLocal(path) {
+		if target, err := filepath.EvalSymlinks(path); err == nil {
+			return filepath.ToSlash(target)
+		}
+	} else if store.TraitsOf(path).Directories {
+		// A file system goes by several names: with its port or without, or by none.
+		_, rest, _ := strings.Cut(path, "://")
+		_, rest, _ = strings.Cut(rest, "/")
+		return "/" + rest
+	}
+	return path
 }
 
 // canonicalIfAbsolute leaves a relative path, which would resolve against the

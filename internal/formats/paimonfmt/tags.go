@@ -133,7 +133,7 @@ func (n *candidateSearch) readDeletedTags(ctx context.Context) ([]*expiringRoot,
 // heldBytes sizes the data files that would go but for the tag that holds a plan: those
 // that the successors of the held snapshots removed. Some may be another root's too.
 func (h *history) heldBytes(ctx context.Context, policy retention.Policy, plan retention.Plan) (total int64, _ error) {
-	policy.AutomaticTags, policy.MaxDeletes = nil, retention.Unlimited
+	policy.AutomaticTags, policy.MaxDeletes, policy.LastID = nil, retention.Unlimited, 0
 	var removing []*paimon.Snapshot
 	for i := range policy.Decide(h.History).Snapshots {
 		if s := h.root(ctx, h.Snapshots[i+1]); i >= len(plan.Snapshots) && s != nil && s.CommitKind != paimon.CommitAppend {
