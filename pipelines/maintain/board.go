@@ -35,6 +35,8 @@ type board struct {
 type row struct {
 	upkeep.Table
 	waitingSince time.Time
+	// settled is its last state outside a turn.
+	settled upkeep.State
 }
 
 func newBoard(report upkeep.Report) *board {
@@ -47,19 +49,21 @@ func (b *board) locked(do func()) {
 	do()
 }
 
-// show replaces a table's row. A watch logs only a change in whether and why it needs attention.
+// show replaces a table's row. A watch logs only a change in whether and why it needs
+// attention, and only once a turn has ended, which tells a dropped table from a failing one.
 func (b *board) show(s *subject) {
 	next := row{Table: s.describe(time.Now())}
 	if !s.working {
-		next.waitingSince = s.waitingSince()
+		next.waitingSince, next.settled = s.waitingSince(), next.State
 	}
 	var last upkeep.State
 	b.locked(func() {
-		last, b.rows[s.Path] = b.rows[s.Path].State, next
-		b.lastLook = later(b.lastLook, next.LastLook)
+		last = b.rows[s.Path].settled
+		next.settled = cmp.Or(next.settled, last)
+		b.rows[s.Path], b.lastLook = next, later(b.lastLook, next.LastLook)
 	})
 	switch {
-	case !s.watching || last == next.State:
+	case !s.watching || last == next.settled:
 	case next.State.NeedsAttention():
 		slog.Warn("a table is "+string(next.State), "table", next.Name, "reason", next.Reason)
 	case last.NeedsAttention():

@@ -75,6 +75,26 @@ func TestAWatchFollowsTablesAsTheyComeAndGo(t *testing.T) {
 	w.until("its goroutines have ended", func() bool { return runtime.NumGoroutine() <= goroutines })
 }
 
+func TestATableThatIsDroppedInItsTurnGetsNoWarning(t *testing.T) {
+	l := newLake(t, func(call storetest.Call) error {
+		if database, _, found := strings.Cut(call.Path, "/vanishing/"); found && call.Mutates {
+			ok(os.RemoveAll(database + "/vanishing"))
+			return store.ErrNotFound
+		}
+		return nil
+	})
+	l.configure(quickly)
+	l.needy("vanishing", keepsOne...)
+	l.create("staying")
+	w := l.watch()
+	w.until("its compaction has failed", func() bool { return w.metric(`job_runs_total{job_name="compaction",outcome="failed"}`) == 1 })
+	w.until("it is forgotten", func() bool {
+		_, page := w.get("/")
+		return !strings.Contains(page, "db.vanishing")
+	})
+	wantEqual(t, "its warnings", logged.count("WARN", "db.vanishing"), 0)
+}
+
 func TestAnIdleTableCostsTwoRequestsALookAndNoLog(t *testing.T) {
 	var looks, requests atomic.Int64
 	l := newLake(t, func(call storetest.Call) error {
