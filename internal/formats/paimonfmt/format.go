@@ -7,10 +7,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
 	"strings"
 
 	"github.com/lakedredge/dredge/internal/field"
+	"github.com/lakedredge/dredge/internal/hostless"
 	"github.com/lakedredge/dredge/internal/par"
 	"github.com/lakedredge/dredge/io/format"
 	"github.com/lakedredge/dredge/io/store"
@@ -167,6 +169,27 @@ func ForeignFolders(root string, schemas []*paimon.Schema) []string {
 	}
 	slices.Sort(folders)
 	return slices.Compact(folders)
+}
+
+// WhyNotHost is the reason to refuse a table in whose folder another keeps data.
+func WhyNotHost(other, folder string) string {
+	return fmt.Sprintf("the table %q keeps data in %q, and its files cannot be told from orphans", other, folder)
+}
+
+// MayContain reports whether path is dir or lies under it, also through links. It
+// errs towards true.
+func MayContain(dir, path string) bool {
+	dir, path = throughLinks(dir), throughLinks(path)
+	return dir == path || store.Within(dir, path)
+}
+
+func throughLinks(path string) string {
+	if store.IsLocal(path) {
+		if target, err := filepath.EvalSymlinks(path); err == nil {
+			return filepath.ToSlash(target)
+		}
+	}
+	return hostless.Path(path)
 }
 
 // canonicalIfAbsolute leaves a relative path, which would resolve against the
