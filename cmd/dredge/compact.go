@@ -29,6 +29,7 @@ type compactFlags struct {
 	branch    string
 	idleTime  string
 	duties    []string
+	policy    string
 	// mode is checked, and changes nothing.
 	mode string
 }
@@ -85,6 +86,7 @@ func (f *compactFlags) addShared(flags *pflag.FlagSet) {
 	flags.StringVar(&f.idleTime, "partition_idle_time", "", "take only the partitions not written for this `duration`, such as 1d")
 	flags.StringArrayVar(&f.tableConf, "table_conf", nil, "replace a table option, as `key=value`; compaction.min.file-num=2 also merges 2 to 4 small files")
 	flags.StringVar(&f.config.Strategy, "compact_strategy", "", "the `strategy` for primary-key tables, full or minor (default: full, or minor with --streaming)")
+	flags.StringVar(&f.policy, "policy", "", "the `policy` for append tables: paimon, or tiered, which merges files of like size and rewrites less (default paimon)")
 	boolFlag(flags, &f.config.DryRun, "dry_run", "show the plan, and change nothing")
 	flags.StringArrayVar(&f.duties, "duties", nil, "what follows the commits: all, or a `list` of automatic_tags, tag_expiry, partition_expiry, "+
 		"consumer_expiry, snapshot_expiry and changelog_expiry (default: the last three)")
@@ -98,6 +100,7 @@ func (f *compactFlags) addShared(flags *pflag.FlagSet) {
 
 func (f *compactFlags) resolve() (compact.Config, error) {
 	config := f.config
+	config.Policy = compaction.Policy(strings.ToLower(strings.TrimSpace(f.policy)))
 	if err := errors.Join(checkChoice("compact_strategy", config.Strategy, "full", "minor"), checkChoice("mode", f.mode, "divided", "combined")); err != nil {
 		return config, err
 	}

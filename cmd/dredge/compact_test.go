@@ -124,6 +124,7 @@ func TestCompactRefusesBadArguments(t *testing.T) {
 		"--table_conf sink.parallelism=0":   "parallelism 0",
 		"--commit_guard trust":              "use conditional",
 		"--compact_strategy major":          "full or minor",
+		"--policy leveled":                  "--policy takes paimon or tiered",
 		"--order_by id":                     "without sorting",
 		"--buckets 3-0":                     "ends before it starts",
 		"--buckets 1,,2":                    "--buckets takes numbers and ranges",

@@ -18,7 +18,7 @@ var flagOfField = map[string]string{
 	"At.Snapshot": "--snapshot", "At.Tag": "--tag", "Partitions": "--partition", "Where": "--where",
 	"PartitionIdleTime": "--partition_idle_time", "Guard.Kind": "--commit_guard", "compact.Stream": "--streaming", "MetricsAddr": "--metrics_addr",
 
-	"Strategy": "--compact_strategy", "Buckets": "--buckets", "OtherCompactorStopped": "--other_compactor_stopped",
+	"Policy": "--policy", "Strategy": "--compact_strategy", "Buckets": "--buckets", "OtherCompactorStopped": "--other_compactor_stopped",
 
 	"Duties":     "--duties",
 	"TimeZone":   "--time_zone",

@@ -92,8 +92,8 @@ func check(ctx context.Context, req Request, report *health.Report) error {
 	if err := cmp.Or(w.walk(ctx, visits), c.err, c.runLookups(ctx, slices.Concat(c.lookups.metadata, c.lookups.others))); err != nil {
 		return err
 	}
-	if c.live != nil {
-		c.live.describe(report)
+	if report.LeftToDredge = req.At.IsZero() && c.leftToDredge(req.Now); c.live != nil {
+		c.live.describe(report, req.Now)
 	}
 	if req.At.IsZero() {
 		if writer, found := req.stoppedWriter(s); found {
@@ -103,7 +103,7 @@ func check(ctx context.Context, req Request, report *health.Report) error {
 		c.finishShares(w.namesUnknownFiles)
 	}
 	slices.SortFunc(report.Files, func(a, b health.File) int { return cmp.Compare(a.Path, b.Path) })
-	report.Notes, report.LeftToDredge = s.notes, req.At.IsZero() && c.leftToDredge(req.Now)
+	report.Notes = s.notes
 	// Of several problems with one file, damage is kept before doubt.
 	doubt := map[health.Fault]int{health.Unreachable: 1}
 	report.Problems = slices.CompactFunc(slices.SortedStableFunc(slices.Values(s.problems), func(a, b health.Problem) int {

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"encoding/binary"
 	"strings"
 	"sync"
@@ -25,6 +26,8 @@ type file struct {
 
 	rows  int64
 	level int32
+	// created is the writer's wall clock, or 0.
+	created int64
 	// These say that nothing about the file rules out compaction, in an append table and
 	// in a primary-key table.
 	mergeable, mergeableInBucket bool
@@ -124,8 +127,8 @@ func (p *packer) pack(e *paimon.Entry) packed {
 	if f.FileSource != nil && *f.FileSource == paimon.SourceCompact {
 		flags |= flagCompacted
 	}
-	buf := make([]byte, 0, 256)
-	for _, n := range []int64{flags, p.number(e.Partition), int64(e.Bucket), f.FileSize, f.RowCount, f.SchemaID, int64(f.Level)} {
+	buf, created := make([]byte, 0, 256), cmp.Or(f.CreationTimeMillis, new(int64))
+	for _, n := range []int64{flags, p.number(e.Partition), int64(e.Bucket), f.FileSize, f.RowCount, f.SchemaID, int64(f.Level), *created} {
 		buf = binary.AppendVarint(buf, n)
 	}
 	appendText := func(text string) { buf = append(binary.AppendVarint(buf, int64(len(text))), text...) }
@@ -151,7 +154,7 @@ func (p *packer) unpack(rest packed) (e entry) {
 	flags := number()
 	e.kind, e.mergeable, e.compacted = kindData, flags&flagMergeable != 0, flags&flagCompacted != 0
 	e.partition, e.bucket, e.size, e.rows, e.schemaID = p.partitions[number()], int32(number()), number(), number(), number()
-	e.level, e.mergeableInBucket = int32(number()), flags&flagMergeableInBucket != 0
+	e.level, e.created, e.mergeableInBucket = int32(number()), number(), flags&flagMergeableInBucket != 0
 	for e.name, e.external = text(), text(); rest != ""; {
 		e.extras = append(e.extras, text())
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/health"
@@ -22,8 +23,10 @@ type liveFiles struct {
 
 type partition struct {
 	health.Partition
-	// candidates are the sizes of the small files that compaction can merge.
+	// candidates are the sizes of the small files that compaction can merge, and
+	// created is that of the newest.
 	candidates []int64
+	created    int64
 }
 
 func newLiveFiles(schema *paimon.Schema) (*liveFiles, error) {
@@ -54,20 +57,27 @@ func (l *liveFiles) add(f file) string {
 	}
 	if p.Count(f.size); f.size < l.options.SmallBytes {
 		if p.Small.Count(f.size); l.compactable && f.mergeable {
-			p.candidates = append(p.candidates, f.size)
+			p.candidates, p.created = append(p.candidates, f.size), max(p.created, f.created)
 		}
 	}
 	return p.Name
 }
 
-func (l *liveFiles) describe(r *health.Report) {
+// describe counts what maintain would merge in a table that is left to it, and in any
+// other what compact would.
+func (l *liveFiles) describe(r *health.Report, now time.Time) {
+	policy := compaction.PaimonPolicy
+	if r.LeftToDredge {
+		policy = compaction.TieredPolicy
+	}
 	r.SmallBytes = l.options.SmallBytes
 	var inBuckets map[string]int64
 	if l.buckets != nil {
 		inBuckets = l.buckets.describe(l.schema, r)
 	}
 	for key, p := range l.partitions {
-		p.Mergeable = int64(l.options.Merged(p.candidates)) + inBuckets[key]
+		age := now.Sub(compaction.CreatedAt(&paimon.DataFile{CreationTimeMillis: &p.created}, now))
+		p.Mergeable = int64(policy.Merged(l.options, p.candidates, age)) + inBuckets[key]
 		r.Gains.MergeableFiles += p.Mergeable
 		if r.Live.Add(p.Amount); p.Small.Files > 0 {
 			r.Partitions = append(r.Partitions, p.Partition)

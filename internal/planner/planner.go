@@ -17,6 +17,7 @@ import (
 	"github.com/lakedredge/dredge/io/commit"
 	"github.com/lakedredge/dredge/io/datafile"
 	"github.com/lakedredge/dredge/io/table"
+	"github.com/lakedredge/dredge/io/vectors"
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/paimon"
 	"github.com/lakedredge/dredge/model/sortedruns"
@@ -25,6 +26,7 @@ import (
 // Config says what to plan. Its limits must be above zero.
 type Config struct {
 	Selection compaction.Selection
+	Policy    compaction.Policy
 	// IdleSince, unless zero, leaves partitions alone that have a newer file.
 	// Only its wall-clock reading counts.
 	IdleSince time.Time
@@ -33,6 +35,8 @@ type Config struct {
 	// A part ends with the task that takes it to either limit.
 	PartFiles int
 	PartBytes int64
+	// TaskFiles bounds a task of the tiered policy, and a part of several such tasks.
+	TaskFiles int
 
 	// The rest is for primary-key tables.
 	Buckets compaction.BucketPolicy
@@ -91,6 +95,8 @@ type Planner struct {
 	busy          map[string]bool
 
 	schemas map[int64]fileSchema
+	// merged holds the partitions that have a task of the tiered policy.
+	merged map[string]bool
 }
 
 // fileSchema is a schema that some files were written with.
@@ -117,7 +123,10 @@ func New(t compaction.Table, base *commit.Base, config Config, emit func(compact
 		Unmatched:   filter.Unmatched(),
 
 		table: t, base: base, config: config, emit: emit, filter: filter,
-		schemas: map[int64]fileSchema{},
+		schemas: map[int64]fileSchema{}, merged: map[string]bool{},
+	}
+	if p.tiered() {
+		p.Coordinator = compaction.NewTieredCoordinator(base.Options, config.TaskFiles, config.Now)
 	}
 	if p.picksBucket, err = config.Buckets.Bind(base.Schema); err != nil {
 		return nil, err
@@ -140,6 +149,8 @@ func New(t compaction.Table, base *commit.Base, config Config, emit func(compact
 	return p, nil
 }
 
+func (p *Planner) tiered() bool { return p.config.Policy == compaction.TieredPolicy }
+
 // Scan offers every live file of the base, and ends the last round. An append table's
 // parts are emitted as it goes, so its memory does not follow the size of the table.
 func (p *Planner) Scan(ctx context.Context) error {
@@ -160,7 +171,11 @@ func (p *Planner) Scan(ctx context.Context) error {
 		return err
 	}
 	p.Survey.Unmatched = p.Unmatched.Parts()
-	return p.EndRound()
+	if err := p.EndRound(); err != nil {
+		return err
+	}
+	p.leavePending(p.Coordinator.Pending())
+	return nil
 }
 
 func (p *Planner) findBusyPartitions(ctx context.Context) error {
@@ -193,11 +208,14 @@ func (p *Planner) Offer(ctx context.Context, e *paimon.Entry) error {
 		p.Survey.Leave(reason, file.Bytes)
 		return nil
 	}
-	p.Coordinator.Add(e.Partition, file)
-	if p.Coordinator.Full() {
-		return p.EndRound()
+	p.Coordinator.AddCreated(e.Partition, file, compaction.CreatedAt(&e.File, p.config.Now))
+	if !p.Coordinator.Full() {
+		return nil
 	}
-	return nil
+	round := p.Coordinator.PlanFull()
+	// More files of a forgotten partition may follow.
+	p.Survey.Provisional = p.Survey.Provisional || p.tiered() && len(round.Forgotten) > 0
+	return p.emitRound(round)
 }
 
 func (p *Planner) count(e *paimon.Entry) {
@@ -280,11 +298,34 @@ func (p *Planner) schemaOf(ctx context.Context, id int64) (fileSchema, error) {
 }
 
 // EndRound plans the files offered since the last round, and emits the parts.
-func (p *Planner) EndRound() error {
-	round := p.Coordinator.Plan()
-	for _, pending := range round.Forgotten {
-		p.Survey.LeavePending(pending)
+func (p *Planner) EndRound() error { return p.emitRound(p.Coordinator.Plan()) }
+
+func (p *Planner) leavePending(partitions []compaction.Task) {
+	for _, pending := range partitions {
+		if len(pending.Files) < max(p.base.Options.MinFiles, 2) {
+			p.Survey.LeavePending(pending)
+			continue
+		}
+		for _, f := range pending.Files {
+			p.Survey.Leave(compaction.LeftUnlike, f.Bytes)
+		}
 	}
+}
+
+// noteTiered finds whether the tiered policy can foresee what a task leaves: one file
+// in the place of all those of its partition that were due.
+func (p *Planner) noteTiered(task compaction.Task) {
+	partition := string(task.Partition)
+	purges := p.base.Vectors.Has(vectors.DataFile{Partition: partition, Name: task.Files[0].Name})
+	if p.Survey.Provisional || purges || p.merged[partition] || task.Bytes() >= p.base.Options.TargetBytes {
+		p.Survey.Provisional = true
+	} else {
+		p.merged[partition] = true
+	}
+}
+
+func (p *Planner) emitRound(round compaction.Round) error {
+	p.leavePending(round.Forgotten)
 	// A stream's files may have waited since before their partition expired.
 	round.Tasks = slices.DeleteFunc(round.Tasks, func(task compaction.Task) bool { return p.hasExpired(task.Partition) })
 	var part compaction.Part
@@ -293,7 +334,12 @@ func (p *Planner) EndRound() error {
 		part.Tasks = append(part.Tasks, task)
 		size.Files += int64(len(task.Files))
 		size.Bytes += task.Bytes()
-		if size.Files < int64(p.config.PartFiles) && size.Bytes < p.config.PartBytes && i < len(round.Tasks)-1 {
+		takesNext := size.Files < int64(p.config.PartFiles) && size.Bytes < p.config.PartBytes && i < len(round.Tasks)-1
+		if p.tiered() {
+			p.noteTiered(task)
+			takesNext = takesNext && int(size.Files)+len(round.Tasks[i+1].Files) <= p.config.TaskFiles
+		}
+		if takesNext {
 			continue
 		}
 		part.Table, part.Basis = p.table, p.Basis

@@ -111,6 +111,7 @@ func (b *block) read(n *yaml.Node, changes *[]change, further map[string]reader)
 		"skip":                 setting(b, parseBool, func(s *Settings) *bool { return &s.Skip }),
 		"jobs":                 b.readJobs,
 		"strategy":             setting(b, parseStrategy, func(s *Settings) *string { return &s.Strategy }),
+		"policy":               setting(b, parsePolicy, func(s *Settings) *compaction.Policy { return &s.Policy }),
 		"window":               setting(b, parseWindow, func(s *Settings) *schedule.Window { return &s.Window }),
 		"check_every":          setting(b, period, func(s *Settings) *time.Duration { return &s.CheckEvery }),
 		"orphan_removal_every": setting(b, period, func(s *Settings) *time.Duration { return &s.OrphanRemovalEvery }),
@@ -172,6 +173,14 @@ func parseStrategy(text string) (string, error) {
 		return "", fmt.Errorf("write full or minor, not %q", text)
 	}
 	return text, nil
+}
+
+func parsePolicy(text string) (compaction.Policy, error) {
+	policy := compaction.Policy(strings.ToLower(text))
+	if policy == "" || policy.Validate() != nil {
+		return "", fmt.Errorf("write tiered or paimon, not %q", text)
+	}
+	return policy, nil
 }
 
 func parseWindow(text string) (schedule.Window, error) {

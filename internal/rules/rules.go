@@ -9,6 +9,7 @@ import (
 
 	"github.com/lakedredge/dredge/internal/pattern"
 	"github.com/lakedredge/dredge/internal/schedule"
+	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/upkeep"
 )
 
@@ -67,6 +68,8 @@ type Settings struct {
 	Options map[string]string
 	// Strategy is for a primary-key table, and empty unless it is given.
 	Strategy string
+	// Policy is for an append table.
+	Policy compaction.Policy
 	// OrphanAge and WriterTime are zero unless they are given. The user's 0 is negative.
 	OrphanAge, WriterTime time.Duration
 	// Window is when heavy work may start.
@@ -78,7 +81,7 @@ type Settings struct {
 // that names no zone is read in the one that is given.
 func (f *File) For(table string, zone *time.Location) Settings {
 	const day = 24 * time.Hour
-	s := Settings{CheckEvery: day, OrphanRemovalEvery: day}
+	s := Settings{Policy: compaction.TieredPolicy, CheckEvery: day, OrphanRemovalEvery: day}
 	s.apply(f.defaults)
 	for _, r := range f.rules {
 		if r.tables.Matches(table) {

@@ -90,6 +90,7 @@ func TestAFaultNamesItsLine(t *testing.T) {
 		{"  requests_per_second: 500", "  tables_at_once: 3", `line 4: "tables_at_once" is also on line 3`},
 		{"once: 2", "once: 0", `line 3: tables_at_once: "0" is not a whole number`},
 		{"Asia/Shanghai", "Shanghai", `line 1: time_zone: "Shanghai" is not a time zone`},
+		{"window: always", "policy: leveled", `policy: write tiered or paimon, not "leveled"`},
 		{"06:00\n", "06:00 Berlin\n", `line 8: window: "Berlin" is not a time zone`},
 		{"time: 12h", "time: 12", "line 15: time: 12 needs a unit"},
 		{"time: 12h", "time: 6M", "line 15: time: 6M would be minutes"},

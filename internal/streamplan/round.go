@@ -13,6 +13,8 @@ import (
 const (
 	// firstPartFiles keeps a table's first commit small, so that it comes early.
 	firstPartFiles = 1_000
+	// TaskFiles is for the tiered policy, whose tasks can have one file more.
+	TaskFiles = firstPartFiles - 1
 	// surplusParts bounds the planned tasks that are kept for a later round, in
 	// parts' worth of files. More are left for a scan to find again.
 	surplusParts = 2

@@ -9,6 +9,7 @@
 package streamplan
 
 import (
+	"cmp"
 	"log/slog"
 	"slices"
 	"time"
@@ -54,7 +55,7 @@ type Cursor struct {
 	// RoundDue asks for a round even if the table has not changed. AwaitsReceipts
 	// says that there are receipts to read or remove.
 	RoundDue, AwaitsReceipts bool
-	// NextRetry, if set, is when the first backoff of a partition ends, or a bucket falls due.
+	// NextRetry, if set, is when the first backoff of a partition ends, or time alone makes work due.
 	NextRetry time.Time
 
 	// Problem is why the last poll or round failed, or the table is Skipped.
@@ -201,7 +202,7 @@ func (t *Table) EndStep() {
 	for task := range t.tasksInFlight {
 		s.InFlight += len(task.Names)
 	}
-	t.NextRetry = t.nextDueBucket()
+	t.NextRetry = cmp.Or(t.nextDueBucket(), t.Pending.Due) // A table has buckets or pending files.
 	for _, b := range t.Backoffs {
 		if s.Problem = max(s.Problem, b.Reason); !b.Until.IsZero() && (t.NextRetry.IsZero() || b.Until.Before(t.NextRetry)) {
 			t.NextRetry = b.Until

@@ -9,6 +9,18 @@ import (
 // pack splits one partition's files into bins to merge and a rest that waits.
 // It reorders files, and no result shares memory with it.
 func (c *Coordinator) pack(files []File) (bins [][]File, rest []File) {
+	bins, plain := c.packVectors(files)
+	full, last := c.fill(slices.Collect(slices.Chunk(plain, 1)))
+	bins = append(bins, full...)
+	if c.options.mergesLastBin(len(last)) {
+		return append(bins, last), nil
+	}
+	return bins, last
+}
+
+// packVectors puts the files that have a deletion vector in bins, and returns the others,
+// smallest first. It reorders files.
+func (c *Coordinator) packVectors(files []File) (bins [][]File, plain []File) {
 	slices.SortFunc(files, func(a, b File) int {
 		return cmp.Or(cmp.Compare(a.Bytes, b.Bytes), cmp.Compare(a.Name, b.Name))
 	})
@@ -22,13 +34,7 @@ func (c *Coordinator) pack(files []File) (bins [][]File, rest []File) {
 	if len(last) > 0 {
 		bins = append(bins, last)
 	}
-
-	full, last := c.fill(slices.Collect(slices.Chunk(plain, 1)))
-	bins = append(bins, full...)
-	if c.options.mergesLastBin(len(last)) {
-		return append(bins, last), nil
-	}
-	return bins, last
+	return bins, plain
 }
 
 // groupByIndexFile separates the files that have a deletion vector. Those whose

@@ -5,13 +5,15 @@
 // The [Coordinator] follows Paimon's AppendCompactCoordinator: given the same
 // files in the same rounds it plans the same tasks, up to the order of files of
 // equal size. It departs from Paimon in two ways: files that another job removed
-// can be evicted, and the files it holds between rounds are capped.
+// can be evicted, and the files it holds between rounds are capped. It can follow the
+// [TieredPolicy] instead.
 package compaction
 
 import (
 	"cmp"
 	"maps"
 	"slices"
+	"time"
 )
 
 const (
@@ -67,7 +69,8 @@ type Vector struct {
 // Round is the outcome of one call of [Coordinator.Plan].
 type Round struct {
 	Tasks []Task
-	// Forgotten holds the lone files that aged out, one partition per element.
+	// Forgotten holds the files that are no longer waited with, one partition per element.
+	// Under Paimon's policy they are lone files that aged out.
 	Forgotten []Task
 }
 
@@ -79,12 +82,16 @@ type Coordinator struct {
 	vectors    map[string]Vector
 	partitions map[string]*waiting
 	added      int
+	// tiering is nil under Paimon's policy.
+	tiering *tiering
 }
 
 // waiting holds the files of a partition that no task has taken yet.
 type waiting struct {
 	files []File
 	age   int
+	// written is when the newest file that it was offered was created.
+	written time.Time
 }
 
 // NewCoordinator returns a coordinator that holds no files.
@@ -107,7 +114,11 @@ func (c *Coordinator) Wants(f File) bool {
 
 // Add offers a live file to the next round, and resets its partition's
 // age. A file that the coordinator does not want is ignored.
-func (c *Coordinator) Add(partition []byte, f File) {
+func (c *Coordinator) Add(partition []byte, f File) { c.AddCreated(partition, f, time.Time{}) }
+
+// AddCreated is [Coordinator.Add] with the time at which the file was created. The
+// tiered policy takes a file with none for old.
+func (c *Coordinator) AddCreated(partition []byte, f File, created time.Time) {
 	if !c.Wants(f) {
 		return
 	}
@@ -117,7 +128,9 @@ func (c *Coordinator) Add(partition []byte, f File) {
 		c.partitions[string(partition)] = w
 	}
 	w.files = append(w.files, f)
-	w.age = 0
+	if w.age = 0; c.tiering != nil && created.After(w.written) {
+		w.written = created
+	}
 	c.added++
 }
 
@@ -136,11 +149,21 @@ func (c *Coordinator) Evict(partition []byte, names map[string]bool) {
 	}
 }
 
-// Plan ends a round. Without new files it plans nothing and nothing ages, as in
-// Paimon, so an idle table stays as it is.
+// PlanFull is [Coordinator.Plan] for a round that ends only because it is full.
+func (c *Coordinator) PlanFull() Round {
+	if c.tiering != nil {
+		return c.planTiers(true)
+	}
+	return c.Plan()
+}
+
+// Plan ends a round. Under Paimon's policy, without new files it plans nothing and
+// nothing ages, so an idle table stays as it is.
 func (c *Coordinator) Plan() Round {
 	var round Round
-	if c.added == 0 {
+	if c.tiering != nil {
+		return c.planTiers(false)
+	} else if c.added == 0 {
 		return round
 	}
 	c.added = 0

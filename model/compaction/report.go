@@ -14,6 +14,8 @@ const (
 	LeftBusy       = "the partition was written within --partition_idle_time"
 	LeftExpired    = "the partition has expired, and compaction.skip-expired-partitions is set"
 	LeftStillSmall = "just merged and still small; another run can merge them further"
+	// LeftUnlike is the tiered policy's.
+	LeftUnlike = "too unlike in size to be worth merging, until more files come or the partition has been quiet for a day"
 	// LeftUnselectedBucket is for the files of a primary-key table, which need not be small.
 	LeftUnselectedBucket = "the bucket was not selected"
 )
@@ -32,6 +34,8 @@ type Survey struct {
 	Unmatched []string `json:"unmatched,omitempty"`
 	// MergesManifests says that there is no task, and a part that only merges manifests.
 	MergesManifests bool `json:"merges_manifests,omitempty"`
+	// Provisional says that the tiered policy may find work in what the tasks leave.
+	Provisional bool `json:"provisional,omitempty"`
 	// Buckets is set for a primary-key table. SmallBytes is then 0, and Left has the files
 	// that would otherwise have been picked.
 	Buckets *BucketSurvey `json:"buckets,omitempty"`
@@ -106,6 +110,8 @@ type TableReport struct {
 	MergesManifests bool `json:"merges_manifests,omitempty"`
 	// PlannedCommits counts the parts that the tasks were planned in.
 	PlannedCommits int `json:"planned_commits"`
+	// Provisional is that of the last [Survey].
+	Provisional bool `json:"-"`
 	// Buckets is set for a primary-key table that was surveyed.
 	Buckets *BucketSurvey `json:"buckets,omitempty"`
 }
@@ -122,9 +128,13 @@ type Ledger struct {
 	merges []int64
 }
 
-// Surveyed records the end of planning.
+// Surveyed records the end of planning. Of several that ran to their end, the one of the
+// newest snapshot counts.
 func (l *Ledger) Surveyed(survey Survey) {
-	l.survey, l.notes = &survey, append(l.notes, survey.Notes...)
+	if l.survey == nil || survey.Problem != nil || survey.SnapshotID >= l.survey.SnapshotID {
+		l.survey = &survey
+	}
+	l.notes = append(l.notes, survey.Notes...)
 }
 
 // Merged records an [Outcome.MergedIn].
@@ -168,7 +178,7 @@ func (l *Ledger) Report(name, path string) TableReport {
 		survey, r.Surveyed = *l.survey, true
 	}
 	r.Before, r.After = survey.Live, survey.Live
-	r.Unmatched, r.PlannedCommits = survey.Unmatched, len(l.parts)
+	r.Unmatched, r.PlannedCommits, r.Provisional = survey.Unmatched, len(l.parts), survey.Provisional
 	if r.MergesManifests = survey.MergesManifests; r.MergesManifests {
 		r.PlannedCommits++
 	}
@@ -217,7 +227,8 @@ func leftFiles(survey Survey, tasks []TaskReport) []Left {
 	}
 	small := map[string]Sizes{}
 	for _, task := range tasks {
-		if task.Outputs.Files == 1 && task.Outputs.Bytes < survey.SmallBytes {
+		surveyed := task.SnapshotID > 0 && task.SnapshotID <= survey.SnapshotID
+		if !surveyed && task.Outputs.Files == 1 && task.Outputs.Bytes < survey.SmallBytes {
 			small[task.Partition] = small[task.Partition].Plus(task.Outputs)
 		}
 	}

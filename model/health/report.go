@@ -155,7 +155,8 @@ type Partition struct {
 	Amount
 	// Small are the files that compaction counts as small.
 	Small Amount `json:"small"`
-	// Mergeable are those that a batch compaction by dredge would merge now. In a
+	// Mergeable are those that a batch compaction by dredge would merge now: under
+	// the tiered policy in a table that is LeftToDredge, and otherwise under Paimon's. In a
 	// primary-key table they are all the files of the [Gains.DueBuckets].
 	Mergeable int64 `json:"mergeable_files"`
 }

@@ -58,6 +58,8 @@ type Config struct {
 	// CommitFiles bounds the input files of one commit. Zero means
 	// [planning.DefaultPartFiles].
 	CommitFiles int
+	// Policy decides which small files of an append table are merged. By default it is Paimon's.
+	Policy compaction.Policy
 
 	// Strategy is "full" or "minor", and bears only on primary-key tables. By default it is
 	// full in a batch and minor in a stream.
@@ -140,7 +142,7 @@ func (c Config) bucketPolicy(launched time.Time) compaction.BucketPolicy {
 }
 
 func (c Config) planParams(launched time.Time) planning.Params {
-	params := planning.Params{Selection: c.Partitions, PartFiles: c.CommitFiles, TimeZone: c.zone(), Buckets: c.bucketPolicy(launched)}
+	params := planning.Params{Selection: c.Partitions, Policy: c.Policy, PartFiles: c.CommitFiles, TimeZone: c.zone(), Buckets: c.bucketPolicy(launched)}
 	// Validate reports a zone that cannot be loaded.
 	if zone, err := action.LoadZone(c.TimeZone); err == nil && c.PartitionIdleTime > 0 {
 		params.IdleSince = launched.Add(-c.PartitionIdleTime).In(zone)
@@ -204,15 +206,9 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	if config.Runner.AuditLog != "" {
 		result.AuditLog = run.Env.Journal
 	}
-	p, s := beam.NewPipelineWithRoot()
-	if err := build(s, run.Env, tables, choice.Tables, config, launched); err != nil {
-		return result, err
-	}
 	scheduled := launch.Scheduled(config.Runner) // Other runs then share the process.
 	isolate.Begin(result.Run, !config.Runner.OnCluster() && (len(tables) > 1 || scheduled && !config.DryRun))
-	err = run.Execute(ctx, p)
-	ranToEnd := err == nil && config.Runner.OnCluster() && !config.DryRun
-	err = errors.Join(err, result.read(context.WithoutCancel(ctx), run, tables, skipped, config.TableOptions["branch"], ranToEnd))
+	err = result.merge(ctx, run, tables, skipped, choice.Tables, config, launched)
 	result.warnOfUnmatched()
 	if err == nil && !scheduled {
 		err = result.performDuties(ctx, run, choice.Tables, config, config.bucketPolicy(launched))

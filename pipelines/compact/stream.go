@@ -259,7 +259,7 @@ func buildStream(s beam.Scope, env transforms.Env, config StreamConfig, policy c
 		return err
 	}
 	planned, expirable, err := coordinating.Follow(s, env, polls, coordinating.Params{
-		Selection: config.Partitions, Overrides: config.overrides(), PartFiles: config.CommitFiles, TimeZone: config.zone(), Buckets: policy,
+		Selection: config.Partitions, Policy: config.Policy, Overrides: config.overrides(), PartFiles: config.CommitFiles, TimeZone: config.zone(), Buckets: policy,
 		// A part has to keep every core busy.
 		PartBytes: max(coordinating.DefaultPartBytes, int64(tasks)<<29), PartBuckets: tasks,
 	})

@@ -9,6 +9,7 @@ import (
 	"github.com/lakedredge/dredge/internal/field"
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/io/table"
+	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/health"
 	"github.com/lakedredge/dredge/model/retention"
 )
@@ -126,6 +127,8 @@ func advise(config Config, r health.Report) (advice []Advice) {
 		add("compact", fmt.Sprintf("rows that readers cannot see until a compaction: %d", max(r.Buckets.HiddenRows, r.Buckets.UnstreamedRows)), 0)
 	case r.Gains.DueBuckets > 0:
 		add("compact", fmt.Sprintf("buckets with too many sorted runs: %d", r.Gains.DueBuckets), 0)
+	case r.Gains.MergeableFiles > 0 && r.LeftToDredge:
+		add("compact", fmt.Sprintf("small files to merge: %d", r.Gains.MergeableFiles), 0, "--policy", string(compaction.TieredPolicy))
 	case r.Gains.MergeableFiles > 0:
 		add("compact", fmt.Sprintf("small files to merge: %d", r.Gains.MergeableFiles), 0)
 	}

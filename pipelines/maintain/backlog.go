@@ -5,6 +5,7 @@ import (
 	"errors"
 	"math/bits"
 	"strings"
+	"time"
 
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/io/table"
@@ -12,13 +13,20 @@ import (
 	"github.com/lakedredge/dredge/model/paimon"
 )
 
-// countBacklog tallies the live files of a table that the planner does not take, and
-// estimates how many of them Paimon's own job would merge.
-func countBacklog(ctx context.Context, t *table.Table, schema *paimon.Schema) (live compaction.Sizes, waiting int64, err error) {
+// backlogEstimate is for a table that the planner does not take.
+type backlogEstimate struct {
+	schema *paimon.Schema
+	policy compaction.Policy
+	// now is in the writers' zone.
+	now time.Time
+}
+
+// count tallies the live files, and estimates how many of them a compaction would merge.
+func (b backlogEstimate) count(ctx context.Context, t *table.Table) (live compaction.Sizes, waiting int64, err error) {
 	// A snapshot may expire while it is read.
 	const attempts = 3
 	for range attempts {
-		if live, waiting, err = countNewest(ctx, t, schema); !errors.Is(err, store.ErrNotFound) {
+		if live, waiting, err = b.countNewest(ctx, t); !errors.Is(err, store.ErrNotFound) {
 			break
 		}
 	}
@@ -26,14 +34,16 @@ func countBacklog(ctx context.Context, t *table.Table, schema *paimon.Schema) (l
 }
 
 type bucketBacklog struct {
-	// small has the sizes of an append table's small files.
-	small []int64
+	// small has the sizes of an append table's small files, and written is the time of the newest.
+	small   []int64
+	written time.Time
 	// unsorted counts a primary-key table's files of level 0, and levels has a bit for each other level in use.
 	unsorted int64
 	levels   uint64
 }
 
-func countNewest(ctx context.Context, t *table.Table, schema *paimon.Schema) (live compaction.Sizes, waiting int64, _ error) {
+func (b backlogEstimate) countNewest(ctx context.Context, t *table.Table) (live compaction.Sizes, waiting int64, _ error) {
+	schema, policy, now := b.schema, b.policy, b.now
 	snapshot, err := t.LatestSnapshot(ctx)
 	if errors.Is(err, table.ErrNoSnapshot) {
 		return live, 0, nil
@@ -58,14 +68,14 @@ func countNewest(ctx context.Context, t *table.Table, schema *paimon.Schema) (li
 		case keyed:
 			b.unsorted++
 		case e.File.FileSize < options.SmallBytes:
-			b.small = append(b.small, e.File.FileSize)
+			b.small, b.written = append(b.small, e.File.FileSize), later(b.written, compaction.CreatedAt(&e.File, now))
 		}
 		buckets[id] = b
 		return nil
 	})
 	urgent := hidesLevelZero(schema.Options)
 	for id, b := range buckets {
-		if waiting += int64(options.Merged(b.small)); urgent || id.Number < 0 || b.unsorted+int64(bits.OnesCount64(b.levels)) >= trigger {
+		if waiting += int64(policy.Merged(options, b.small, now.Sub(b.written))); urgent || id.Number < 0 || b.unsorted+int64(bits.OnesCount64(b.levels)) >= trigger {
 			waiting += b.unsorted
 		}
 	}

@@ -63,7 +63,7 @@ func (m *maintainer) compactConfig(s *subject, runner runners.Options, dryRun bo
 		options["sink.parallelism"] = strconv.Itoa(m.rules.MergesAtOnce)
 	}
 	return compact.Config{
-		Tables: m.config.Tables, TableOptions: options, Strategy: s.strategy, Guard: m.config.Guard,
+		Tables: m.config.Tables, TableOptions: options, Strategy: s.strategy, Policy: s.settings.Policy, Guard: m.config.Guard,
 		TimeZone: m.config.TimeZone, DryRun: dryRun, Runner: runner,
 	}
 }
@@ -173,8 +173,8 @@ func (m *maintainer) plan(ctx context.Context, s *subject, now time.Time) (skipp
 	return "", nil
 }
 
-// notDue are the reasons for which Paimon's own job would leave small files too.
-var notDue = []string{compaction.LeftAlone, compaction.LeftTooFew, compaction.LeftExpired, compaction.LeftStillSmall}
+// notDue are the reasons for which a policy leaves small files.
+var notDue = []string{compaction.LeftUnlike, compaction.LeftAlone, compaction.LeftTooFew, compaction.LeftExpired, compaction.LeftStillSmall}
 
 // confirm sets s.turn.outdated if the table has been altered since it was surveyed, or has
 // another compactor by now, as may happen during a long check. It may then be another job's.
@@ -209,7 +209,8 @@ func (m *maintainer) otherCompactor(ctx context.Context, s *subject, now time.Ti
 // findBacklog is for a table that dredge does not compact. What waits there is due if the
 // job is dredge's, and otherwise gets a note.
 func (m *maintainer) findBacklog(ctx context.Context, s *subject, schema *paimon.Schema, skipped string, now time.Time) error {
-	live, waiting, err := countBacklog(ctx, table.Open(m.store, s.Path), s.Target(s.settings.Options).Override(schema))
+	estimate := backlogEstimate{schema: s.Target(s.settings.Options).Override(schema), policy: s.settings.Policy, now: now.In(m.zone)}
+	live, waiting, err := estimate.count(ctx, table.Open(m.store, s.Path))
 	if err != nil {
 		return err
 	}

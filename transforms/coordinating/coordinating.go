@@ -63,6 +63,8 @@ const (
 type Params struct {
 	// Selection picks partitions.
 	Selection compaction.Selection
+	// Policy is for append tables, and by default Paimon's.
+	Policy compaction.Policy
 	// Overrides replace table options; see [compaction.Overridable].
 	Overrides paimon.Options
 	// TimeZone is that of the tables' writers, for compaction.skip-expired-partitions:
@@ -87,7 +89,7 @@ func (p Params) Validate() error {
 		return errors.New("the limits of a commit cannot be negative")
 	}
 	_, err := action.LoadZone(p.TimeZone)
-	return cmp.Or(p.Selection.Validate(), p.Buckets.Validate(), err)
+	return cmp.Or(p.Selection.Validate(), p.Policy.Validate(), p.Buckets.Validate(), err)
 }
 
 func (p Params) withDefaults(env transforms.Env) Params {

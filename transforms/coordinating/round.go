@@ -58,7 +58,7 @@ func (f *follower) planRound(ctx context.Context, poll watching.Poll) (_ []compa
 	// These limits hand over one task at a time, as it is the round that makes the parts.
 	config := planner.Config{
 		Selection: f.params.Selection, Now: time.Now().In(zone), PartFiles: 1, PartBytes: 1,
-		Buckets: f.params.Buckets, Stream: true, Workers: f.env.Workers(),
+		Buckets: f.params.Buckets, Stream: true, Workers: f.env.Workers(), Policy: f.params.Policy, TaskFiles: streamplan.TaskFiles,
 	}
 	r.planner, err = planner.New(t, r.base, config, func(one compaction.Part) error {
 		r.round.Add(one.Tasks[0])

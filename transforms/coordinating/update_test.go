@@ -266,6 +266,7 @@ func TestAJobThatGoesBackToACheckpointFindsItsReceiptsAgain(t *testing.T) {
 
 func TestSavedFieldsChangeOnlyWithTheirVersion(t *testing.T) {
 	// State from before primary-key tables has no Bucket, Buckets or Keyed, and is right without them.
+	// So is state from before the tiered policy without Written and Due.
 	const backlog = "{SortedRuns:int64 HiddenRows:int64 UnstreamedRows:int64}"
 	const task = `{Partition:[]uint8 Files:[]{Name:string Bytes:int64 Rows:int64 SchemaID:int64 MinSequence:int64}
 		Bucket:{Number:int32 OutputLevel:int32 TopLevel:int32 TopOnly:bool Purge:bool Yields:bool Schema:string Levels:string
@@ -276,7 +277,7 @@ func TestSavedFieldsChangeOnlyWithTheirVersion(t *testing.T) {
 		Keyed:{Is:bool Other:{Read:{SnapshotID:int64 Digest:string} SnapshotID:int64 User:string TimeMillis:int64}
 		Outgrown:bool Declined:{SnapshotID:int64 Digest:string} DeclinedSchema:int64} Warned:[]string
 		Summary:{Pending:int InFlight:int Quarantined:int Problem:string Damage:string}}`)
-	statetest.Pin[streamplan.Files](t, streamplan.StateVersion, `4 {Pending:{Partitions:[]{Task:`+task+` Age:int} Unplanned:int}
+	statetest.Pin[streamplan.Files](t, streamplan.StateVersion, `4 {Pending:{Partitions:[]{Task:`+task+` Age:int Written:time} Unplanned:int Due:time}
 		Buckets:map[{Partition:string Number:int32}]{Level0:time BelowTop:time Due:time}
 		InFlight:[]{Ticket:string Deadline:time Tasks:[]{Partition:string Names:[]string Keyed:bool Bucket:int32} EarlierDirs:[]string First:bool}
 		Commits:[]int64 Settled:[]{Ticket:string At:time} ReceiptsDir:string

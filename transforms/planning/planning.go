@@ -41,6 +41,9 @@ const (
 type Params struct {
 	// Selection picks partitions.
 	Selection compaction.Selection
+	// Policy is for append tables, and by default Paimon's. The tiered one may leave work
+	// for another plan: see [compaction.Survey.Provisional].
+	Policy compaction.Policy
 	// IdleSince, unless zero, leaves alone each partition with a file created
 	// after it. Paimon's writers record their wall clock without a zone, so give
 	// it in their zone.
@@ -66,7 +69,7 @@ func (p Params) Validate() error {
 		return errors.New("the limits of a commit cannot be negative")
 	}
 	_, err := action.LoadZone(p.TimeZone)
-	return cmp.Or(p.Selection.Validate(), p.Buckets.Validate(), err)
+	return cmp.Or(p.Selection.Validate(), p.Policy.Validate(), p.Buckets.Validate(), err)
 }
 
 // Plan plans the newest snapshot of each table. It records the tasks and a survey
@@ -80,7 +83,7 @@ func Plan(s beam.Scope, env transforms.Env, tables beam.PCollection, params Para
 	}
 	s = s.Scope("planning.Plan")
 	fn := &planFn{
-		Env: env, Selection: params.Selection, TimeZone: params.TimeZone, Buckets: params.Buckets, PartBuckets: params.PartBuckets,
+		Env: env, Selection: params.Selection, Policy: params.Policy, TimeZone: params.TimeZone, Buckets: params.Buckets, PartBuckets: params.PartBuckets,
 		PartFiles: cmp.Or(params.PartFiles, DefaultPartFiles), PartBytes: cmp.Or(params.PartBytes, DefaultPartBytes),
 	}
 	if !params.IdleSince.IsZero() {
@@ -97,6 +100,7 @@ func countFn(part compaction.Part) int { return len(part.Tasks) }
 type planFn struct {
 	Env       transforms.Env
 	Selection compaction.Selection
+	Policy    compaction.Policy
 	// IdleSince is text, which keeps its zone on the way to a worker.
 	IdleSince   string
 	TimeZone    string
@@ -149,6 +153,9 @@ func (fn *planFn) survey(ctx context.Context, t compaction.Table, emit func(comp
 	})
 }
 
+// minTaskFiles is what a task of Paimon's policy may have by default, however small a part is.
+const minTaskFiles = 128
+
 // maxScans bounds how often planning starts over.
 const maxScans = 10
 
@@ -184,6 +191,8 @@ func (fn *planFn) scan(ctx context.Context, t compaction.Table, base *commit.Bas
 	config := planner.Config{
 		Selection: fn.Selection, Now: time.Now().In(zone), PartFiles: fn.PartFiles, PartBytes: fn.PartBytes,
 		Buckets: fn.Buckets, PartTasks: fn.PartBuckets, Workers: fn.Env.Workers(),
+		// A commit holds the entries of all its inputs. The margin spares a few files a commit of their own.
+		Policy: fn.Policy, TaskFiles: max(fn.PartFiles+min(fn.PartFiles, DefaultPartFiles)/4, minTaskFiles),
 	}
 	if lanes.Count(fn.Env) > 1 {
 		config.Spread = fn.Env.Spread
@@ -203,9 +212,6 @@ func (fn *planFn) scan(ctx context.Context, t compaction.Table, base *commit.Bas
 	}
 	if err := p.Scan(ctx); err != nil {
 		return compaction.Survey{}, err
-	}
-	for _, pending := range p.Coordinator.Pending() {
-		p.Survey.LeavePending(pending)
 	}
 	due := false
 	if idle {

@@ -1,0 +1,47 @@
+package maintain_test
+
+import (
+	"fmt"
+	"testing"
+
+	"github.com/lakedredge/dredge/internal/testkit/appendtest"
+	"github.com/lakedredge/dredge/model/upkeep"
+	"github.com/lakedredge/dredge/pipelines/healthcheck"
+)
+
+func TestThePolicyIsTieredAndEveryEstimateAgrees(t *testing.T) {
+	l := newLake(t)
+	tables := []*appendtest.Table{l.create("t", "write-only", "true"), l.create("ruled", "write-only", "true"), l.create("shared", "write-only", "true")}
+	appendToAll := func(files int) {
+		for _, table := range tables {
+			table.Append(files, "a")
+		}
+	}
+	advice := func() string {
+		result := must(healthcheck.Run(t.Context(), healthcheck.Config{Tables: l.Tables}))
+		for _, a := range result.Advice {
+			if a.Table == "db.t" {
+				return fmt.Sprint(a.Args[0], a.Args[len(a.Args)-2:], a.Why)
+			}
+		}
+		return ""
+	}
+	l.configure("rules: [{tables: db.ruled, policy: paimon}]")
+	appendToAll(300)
+	wantEqual(t, "files merged in one run", l.run().Work.MergedFiles, 900)
+	compactAs(tables[2], "flink", 7)
+
+	appendToAll(4)
+	wantEqual(t, "the advice while files are unlike", advice(), "")
+	report := l.run()
+	wantEqual(t, "files merged", want(t, report, "t", upkeep.Healthy).Work.MergedFiles, 0)
+	wantEqual(t, "files merged under Paimon's policy", want(t, report, "ruled", upkeep.Healthy).Work.MergedFiles, 7)
+	want(t, report, "shared", upkeep.Healthy)
+
+	appendToAll(1)
+	wantEqual(t, "the advice", advice(), "compact[--policy tiered]small files to merge: 5")
+	report = l.run()
+	wantEqual(t, "files merged", want(t, report, "t", upkeep.Healthy).Work.MergedFiles, 5)
+	want(t, report, "shared", upkeep.Blocked, "5 files to merge")
+	wantEqual(t, "the advice afterwards", advice(), "")
+}
