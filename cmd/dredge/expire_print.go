@@ -133,6 +133,8 @@ func describeHold(t expire.Table) string {
 		return "for writer " + ui.Name(t.HoldingWriter.User)
 	case retention.HeldByTag:
 		return fmt.Sprintf("for the due tag %s (up to %s)", ui.Name(t.HoldingTag.Name), human.Bytes(t.HeldBytes))
+	case retention.HeldByCatalog:
+		return "as the catalog may still need them"
 	case retention.HeldByLimit:
 		return fmt.Sprintf("for now, by --max_deletes %d", t.Policy.MaxDeletes)
 	}
@@ -142,7 +144,7 @@ func describeHold(t expire.Table) string {
 // printExpiryAfterCompaction is silent if nothing was due.
 func printExpiryAfterCompaction(console *ui.Console, r expire.Result) {
 	if r.PlannedFiles+r.ExpiredSnapshots == 0 && r.Err() == nil && !slices.ContainsFunc(r.Tables, func(t expire.Table) bool {
-		return t.HeldBy == retention.HeldByWriter || t.HeldBy == retention.HeldByTag
+		return t.HeldBy == retention.HeldByWriter || t.HeldBy == retention.HeldByTag || t.HeldBy == retention.HeldByCatalog
 	}) {
 		return
 	}

@@ -29,7 +29,7 @@ type tableFlags struct {
 
 // addCatalog adds the flags that every Paimon command has.
 func (f *tableFlags) addCatalog(flags *pflag.FlagSet) {
-	flags.StringVar(&f.selection.Warehouse, "warehouse", "", "the warehouse: a path, or a file:, gs:, hdfs:, s3:, s3a: or oss: `URI`")
+	flags.StringVar(&f.selection.Warehouse, "warehouse", "", "the warehouse: a path, or a file:, gs:, hdfs:, s3:, s3a: or oss: `URI`; for a REST catalog, its name")
 	flags.StringArrayVar(&f.catalogConf, "catalog_conf", nil, "a catalog or storage option as `key=value`; repeatable")
 	flags.StringVar(&f.selection.ExcludingTables, "excluding_tables", "", "skip the tables whose database.table matches this `regexp`")
 }
@@ -71,7 +71,6 @@ func (f *tableFlags) resolve() (catalog.Selection, store.Config, error) {
 	if err != nil {
 		return catalog.Selection{}, store.Config{}, err
 	}
-	// A REST catalog's warehouse is a name, so say this before judging it as a path.
 	if err := catalog.CheckMetastore(settings); err != nil {
 		return catalog.Selection{}, store.Config{}, err
 	}
@@ -83,6 +82,10 @@ func (f *tableFlags) resolve() (catalog.Selection, store.Config, error) {
 	selection.Warehouse = cmp.Or(settings["warehouse"], selection.Warehouse)
 	if f.selection.Warehouse != "" && f.selection.Warehouse != selection.Warehouse {
 		slog.Warn("--catalog_conf warehouse replaces --warehouse, as in Paimon")
+	}
+	if selection.Path != "" && selection.Warehouse != "" && selection.Location() == selection.Path {
+		// The warehouse is a name, under which the catalog is asked about the path.
+		settings["warehouse"], selection.Warehouse = selection.Warehouse, ""
 	}
 	config, err := store.NewConfig(settings)
 	if err != nil {

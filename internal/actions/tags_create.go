@@ -170,8 +170,13 @@ func (w *Work) withdrawTag(ctx context.Context, written *tag) error {
 	ctx, cancel := waits.WithGrace(ctx)
 	defer cancel()
 	found, err := w.readTag(ctx, written.name)
-	if err != nil || found == nil || !bytes.Equal(found.content, written.content) {
+	if err != nil || found == nil {
 		return err
+	}
+	// A catalog's server writes a tag in its own bytes.
+	served := w.Store.Traits(w.Table.Path).Served && found.snapshot != nil && found.snapshot.BaseManifestList == written.snapshot.BaseManifestList
+	if !served && !bytes.Equal(found.content, written.content) {
+		return nil
 	}
 	return w.Remove(ctx, store.Target{Path: w.Branch.TagPath(found.name), Version: found.version})
 }

@@ -64,6 +64,8 @@ type branch struct {
 	unread []*root
 	// misleadingLatest is the id in a LATEST hint that Java believes and should not, or 0.
 	misleadingLatest int64
+	// catalogKeepsFrom is that of the branch's [retention.Policy].
+	catalogKeepsFrom int64
 }
 
 func (b *branch) newRoot(kind health.RootKind, id int64, tag string) *root {
@@ -223,6 +225,7 @@ func (s *subject) readSnapshots(ctx context.Context, b *branch) error {
 	s.checkSnapshotHints(b.table, l)
 	ids := l.ids
 	b.misleadingLatest = l.latest
+	b.catalogKeepsFrom, _ = paimonfmt.CatalogKeepsFrom(ctx, b.table, ids, 0, time.Now()) // Loading the snapshots meets any fault.
 	for i, id := range ids {
 		if i > 0 && id > ids[i-1]+1 && !s.exists(ctx, b.table.SnapshotPath(ids[i-1]+1)) && s.exists(ctx, b.table.SnapshotPath(ids[i-1])) {
 			s.addProblem(health.Missing, b.table.SnapshotPath(ids[i-1]+1), "snapshot", fmt.Sprintf("the ids jump from %d to %d", ids[i-1], id))

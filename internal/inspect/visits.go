@@ -36,6 +36,7 @@ const (
 // retention returns the branch's own policy, with no limit for one run, and its history.
 func (b *branch) retention(now time.Time) (retention.Policy, retention.History, error) {
 	policy, err := retention.Resolve(b.latestSchema().Options, retention.Overrides{MaxDeletes: retention.Unlimited}, now)
+	policy.CatalogKeepsFrom = b.catalogKeepsFrom
 	byID := map[int64]*paimon.Snapshot{}
 	ids := func(roots []*root) (ids []int64) {
 		for _, r := range roots {

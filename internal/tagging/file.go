@@ -13,7 +13,9 @@ import (
 type Retention struct {
 	// Created is a wall time.
 	Created time.Time
-	Length  time.Duration
+	// exact says that Created is an instant instead, as a REST catalog gives it.
+	exact  bool
+	Length time.Duration
 }
 
 // Content returns the file of a tag on a snapshot, or on another tag's. Fields that we do
@@ -49,13 +51,14 @@ func RetentionOf(tag *paimon.Snapshot) (*Retention, error) {
 	err := json.Unmarshal(tag.TagCreateTime, &parts)
 	copy(n[:], parts)
 	t := time.Date(n[0], time.Month(n[1]), n[2], n[3], n[4], n[5], n[6], time.UTC)
-	if err != nil || len(parts) < 5 || len(parts) > len(n) || n != [7]int{t.Year(), int(t.Month()), t.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond()} {
+	exact := err != nil && json.Unmarshal(tag.TagCreateTime, &t) == nil
+	if !exact && (err != nil || len(parts) < 5 || len(parts) > len(n) || n != [7]int{t.Year(), int(t.Month()), t.Day(), t.Hour(), t.Minute(), t.Second(), t.Nanosecond()}) {
 		return nil, fmt.Errorf("its tagCreateTime, %.60q, is not a date and time", tag.TagCreateTime)
 	}
 	if err := json.Unmarshal(tag.TagTimeRetained, &seconds); err != nil || seconds < 0 {
 		return nil, fmt.Errorf("its tagTimeRetained, %.60q, is not a number of seconds", tag.TagTimeRetained)
 	}
-	retention := &Retention{Created: t, Length: math.MaxInt64}
+	retention := &Retention{Created: t, exact: exact, Length: math.MaxInt64}
 	if whole, fraction := math.Modf(seconds); whole < float64(retention.Length/time.Second) {
 		retention.Length = time.Duration(whole)*time.Second + time.Duration(math.Round(fraction*1e6))*time.Microsecond
 	}
@@ -68,6 +71,9 @@ func RetentionOf(tag *paimon.Snapshot) (*Retention, error) {
 // retention is nil, by its file's time, which is zero if it is not known.
 func WhyExpired(retention *Retention, modified, now, olderThan time.Time) string {
 	const layout = time.DateTime
+	if retention != nil && retention.exact {
+		retention = &Retention{Created: Wall(retention.Created.In(now.Location())), Length: retention.Length}
+	}
 	cutoff := Wall(olderThan.In(now.Location()))
 	switch written := Wall(modified.In(now.Location())); {
 	case retention != nil && Wall(now).After(retention.Created.Add(retention.Length)):

@@ -1,4 +1,4 @@
-// Package catalog finds Paimon tables: by a warehouse's folders, in a Hive or JDBC catalog,
+// Package catalog finds Paimon tables: by a warehouse's folders, in a Hive, JDBC or REST catalog,
 // or in any [Catalog] that is given to [Register].
 //
 // A catalog says where its tables are. It may also say how to reach their storage,
@@ -10,7 +10,6 @@ package catalog
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -58,7 +57,10 @@ type Locker interface {
 }
 
 // Publisher is a [Catalog] that creates snapshots itself, as a REST catalog's server
-// does. It is always the commit's guard, and no lock is taken.
+// does. It is the commit's guard, and no lock is taken.
+//
+// If it also has tables whose writers create the files, it needs a method
+// Publishes(ctx, Table) (bool, error). Those tables get the guard that the user declared.
 type Publisher interface {
 	// Publish makes the snapshot its branch's newest, if and only if Base still is.
 	// It must also write the snapshot's file and the LATEST hint, by the time it
@@ -138,8 +140,6 @@ func openerOf(settings map[string]string) (Opener, error) {
 	kind := strings.ToLower(cmp.Or(settings[metastoreKey], "filesystem"))
 	if open, ok := openers.Load(kind); ok {
 		return open.(Opener), nil
-	} else if kind == "rest" {
-		return nil, errors.New("metastore=rest is refused: a REST catalog's server owns the snapshots and branches, and storage may not show them all; use the server's own maintenance")
 	}
 	var kinds []string
 	for known := range openers.Range {

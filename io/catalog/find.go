@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lakedredge/dredge/internal/field"
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/io/table"
 	"github.com/lakedredge/dredge/model/compaction"
@@ -17,7 +18,7 @@ import (
 // Table is a folder that a catalog takes for a table. Unless it was asked for by
 // name, it has not been opened, and may turn out to have no schema.
 type Table struct {
-	// Database is empty for a table that was given by its path.
+	// Database is empty for a table that was given by its path, unless it is a REST catalog's.
 	Database string `json:"database,omitempty"`
 	Name     string `json:"name"`
 	// Path is canonical.
@@ -76,7 +77,7 @@ func Choose(ctx context.Context, st store.Store, sel Selection) (c Choice, err e
 }
 
 func find(ctx context.Context, st store.Store, sel Selection, noted *remarks) ([]Table, error) {
-	if sel.Path != "" {
+	if sel.Path != "" && !isREST(sel.Settings) {
 		path, _ := store.Canonical(sel.Path)
 		_, name := store.Split(path)
 		if exists, err := Exists(ctx, st, Table{Path: path}); err != nil || !exists {
@@ -92,7 +93,11 @@ func find(ctx context.Context, st store.Store, sel Selection, noted *remarks) ([
 	if c, ok := c.(interface{ remarks() remarks }); ok {
 		defer func() { *noted = c.remarks() }()
 	}
-	if !sel.NamesOneTable() {
+	if sel.Path != "" {
+		path, _ := store.Canonical(sel.Path)
+		t, err := tableAtPath(ctx, c, path)
+		return []Table{t}, err
+	} else if !sel.NamesOneTable() {
 		return list(ctx, c, sel.Database, "")
 	}
 	tables, err := list(ctx, c, sel.Database, sel.Table)
@@ -100,6 +105,15 @@ func find(ctx context.Context, st store.Store, sel Selection, noted *remarks) ([
 		err = fmt.Errorf("the table %q does not exist in the database %q", sel.Table, sel.Database)
 	}
 	return tables, err
+}
+
+// tableAtPath finds the name of a table whose catalog must be asked about it.
+func tableAtPath(ctx context.Context, c Catalog, path string) (Table, error) {
+	tables, err := list(ctx, c, "", "")
+	if i := slices.IndexFunc(tables, func(t Table) bool { return t.Path == path }); i >= 0 {
+		return tables[i], nil
+	}
+	return Table{}, cmp.Or(err, field.Errorf("the catalog has no Paimon table at %q; name the table with {Warehouse}, {Database} and {Table}", path))
 }
 
 // list returns those of a catalog's tables that were asked for, with canonical paths.

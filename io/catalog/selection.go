@@ -20,7 +20,7 @@ import (
 type Selection struct {
 	// Path is the URI of a table that is kept outside any warehouse.
 	Path string
-	// Warehouse is a URI. It needs either Database or AllDatabases.
+	// Warehouse is a URI, or a REST catalog's name for it. It needs either Database or AllDatabases.
 	Warehouse    string
 	Database     string
 	AllDatabases bool
@@ -50,6 +50,14 @@ func (s Selection) NamesOneTable() bool {
 	return s.Path != "" || s.Table != "" && s.Table != "*"
 }
 
+// Location returns the Path or the Warehouse, or "" if that is only a name.
+func (s Selection) Location() string {
+	if isREST(s.Settings) {
+		return s.Path
+	}
+	return s.Path + s.Warehouse
+}
+
 // Validate returns the first fault that shows without any connection, or nil.
 func (s Selection) Validate() error {
 	switch {
@@ -62,7 +70,7 @@ func (s Selection) Validate() error {
 	case s.Warehouse != "" && s.Database == "" && !s.AllDatabases:
 		return field.Error("{Warehouse} needs {Database}, or {AllDatabases}")
 	}
-	if _, err := store.Canonical(s.Path + s.Warehouse); err != nil {
+	if _, err := store.Canonical(s.Location()); err != nil && s.Location() != "" {
 		return err
 	}
 	if s.Database != "" {

@@ -28,16 +28,12 @@ type StorageProvider interface {
 }
 
 // Storage returns a config whose stores ask the catalog how to reach each selected
-// table, if it is a [StorageProvider]. dredge's own jobs call it for themselves. Give
+// table, if it is a [StorageProvider]. They also show, as files, the snapshots, tags and
+// branches that a REST catalog keeps, without which no job may read its tables. dredge's own jobs call it for themselves. Give
 // the result to the run of any other pipeline.
 func (s Selection) Storage(config store.Config) store.Config {
 	options := s.Options()
-	c, err := Open(Config{Settings: options})
-	if err != nil {
-		return config // Finding the tables reports it.
-	}
-	defer c.Close()
-	if _, provides := c.(StorageProvider); !provides || s.Path != "" {
+	if !isREST(options) && (s.Path != "" || !providesStorage(options)) {
 		return config
 	}
 	// The catalog's settings travel with the store's, whose secrets are kept out of jobs and logs.
@@ -52,6 +48,16 @@ func (s Selection) Storage(config store.Config) store.Config {
 	return config
 }
 
+func providesStorage(options map[string]string) bool {
+	c, err := Open(Config{Settings: options})
+	if err != nil {
+		return false // Finding the tables reports it.
+	}
+	defer c.Close()
+	_, provides := c.(StorageProvider)
+	return provides
+}
+
 func init() {
 	overlay.Open = func(job string, settings map[string]string) overlay.Source {
 		database, name, ok := strings.Cut(settings[overlay.Key], "/")
@@ -60,10 +66,14 @@ func init() {
 		}
 		settings = maps.Clone(settings)
 		delete(settings, overlay.Key)
-		return &storageSource{
+		s := &storageSource{
 			config: store.Config{Settings: settings, Job: job}, database: database, name: name,
 			listing: semaphore.NewWeighted(1), notTables: map[string]time.Time{},
 		}
+		if isREST(settings) {
+			s.server, s.serverErr = openREST(settings)
+		}
+		return s
 	}
 }
 
@@ -79,6 +89,9 @@ type storageSource struct {
 	// config has the job's own settings, with which the catalog is opened.
 	config         store.Config
 	database, name string
+	// server is set for a REST catalog, and serverErr if its settings are wrong.
+	server    *restCatalog
+	serverErr error
 
 	// listing is held while the catalog is listed, and guards listedAt and notTables.
 	listing   *semaphore.Weighted
@@ -92,6 +105,9 @@ type storageSource struct {
 type tableStorage struct {
 	// rival is set if the catalog has another table at the same path.
 	table, rival Table
+	served       servedTable
+	// rejected are the last settings that the store has said are out of date.
+	rejected atomic.Pointer[overlay.Table]
 	// asking guards the rest.
 	asking           *semaphore.Weighted
 	current          *overlay.Table
@@ -102,23 +118,42 @@ func (s *storageSource) Uses(key string) bool {
 	return key == overlay.Key || Selection{Settings: s.config.Settings}.Uses(key)
 }
 
+// CloseIdleConnections implements the optional method of an [overlay.Source].
+func (s *storageSource) CloseIdleConnections() {
+	if s.server != nil {
+		s.server.Close()
+	}
+}
+
+// tableOf returns nil for a path that lies in none of the tables.
+func (s *storageSource) tableOf(ctx context.Context, path string) (*tableStorage, error) {
+	if t := s.find(path); t != nil {
+		return t, nil
+	} else if err := s.listFor(ctx, path); err != nil {
+		return nil, err
+	}
+	return s.find(path), nil
+}
+
+func (s *storageSource) Rejected(table *overlay.Table) {
+	if t := s.find(table.Root); t != nil {
+		t.rejected.Store(table)
+	}
+}
+
 func (s *storageSource) TableAt(ctx context.Context, path string) (*overlay.Table, error) {
-	t := s.find(path)
+	t, err := s.tableOf(ctx, path)
 	if t == nil {
-		if err := s.listFor(ctx, path); err != nil {
-			return nil, err
-		} else if t = s.find(path); t == nil {
-			return nil, nil
-		}
+		return nil, err
 	}
 	if err := t.asking.Acquire(ctx, 1); err != nil {
 		return nil, err
 	}
 	defer t.asking.Release(1)
-	if time.Now().Before(t.renewAt) {
+	if rejected := t.rejected.Swap(nil); time.Now().Before(t.renewAt) && rejected != t.current {
 		return t.current, nil
 	}
-	err := s.withCatalog(ctx, t.renew)
+	err = s.withCatalog(ctx, t.renew)
 	if now := time.Now(); err != nil && t.current != nil && (t.expires.IsZero() || now.Before(t.expires)) {
 		t.schedule(now, askAgainAfter) // The old settings still work.
 	} else if err != nil {
@@ -139,11 +174,11 @@ func (s *storageSource) find(path string) *tableStorage {
 }
 
 // metadataPath has a table's folder as its first group.
-var metadataPath = regexp.MustCompile(`^(.*?)(/branch/branch-[^/]*)?/(schema|snapshot)(/[^/]*)?$`)
+var metadataPath = regexp.MustCompile(`^(.*?)(/branch/branch-[^/]*)?/(schema|snapshot|tag|consumer|branch)(/[^/]*)?$`)
 
 // listFor lists the catalog on first use. After that a path in no known table is
 // usually one of the run's own files. But a stream meets new tables, and all work on
-// those starts with their schemas or snapshots, so such a path has it listed again.
+// those starts with their metadata, so such a path has it listed again.
 func (s *storageSource) listFor(ctx context.Context, path string) error {
 	asked, folder := time.Now(), ""
 	if match := metadataPath.FindStringSubmatch(path); match != nil {
@@ -204,6 +239,11 @@ func (s *storageSource) list(ctx context.Context, c Catalog) error {
 }
 
 func (s *storageSource) withCatalog(ctx context.Context, work func(context.Context, Catalog) error) error {
+	if s.serverErr != nil {
+		return s.serverErr
+	} else if s.server != nil {
+		return work(ctx, s.server)
+	}
 	st, err := store.Open(ctx, s.config)
 	if err != nil {
 		return err
@@ -216,12 +256,19 @@ func (s *storageSource) withCatalog(ctx context.Context, work func(context.Conte
 	return work(ctx, c)
 }
 
+func (t *tableStorage) checkAlone() error {
+	if t.rival != (Table{}) {
+		return fmt.Errorf("the catalog has both %q and %q at %q, and their settings may lead to different servers; select one by its name", t.table, t.rival, t.table.Path)
+	}
+	return nil
+}
+
 func (t *tableStorage) renew(ctx context.Context, c Catalog) error {
 	provider, ok := c.(StorageProvider)
 	if !ok {
 		return fmt.Errorf("the setting %s is for a catalog that gives storage settings; leave it out", overlay.Key)
-	} else if t.rival != (Table{}) {
-		return fmt.Errorf("the catalog has both %q and %q at %q, and their settings may lead to different servers; select one by its name", t.table, t.rival, t.table.Path)
+	} else if err := t.checkAlone(); err != nil {
+		return err
 	}
 	now := time.Now()
 	settings, expires, err := provider.Storage(ctx, t.table)
@@ -234,8 +281,9 @@ func (t *tableStorage) renew(ctx context.Context, c Catalog) error {
 			return fmt.Errorf("the setting %s of the table %q is a reference", key, t.table)
 		}
 	}
-	if t.current == nil || !maps.Equal(t.current.Settings, settings) {
-		t.current = &overlay.Table{Root: t.table.Path, Settings: maps.Clone(settings)}
+	overlay.Hide(settings, expires)
+	if t.current == nil || !maps.Equal(t.current.Settings, settings) || t.current.Expires.IsZero() != expires.IsZero() {
+		t.current = &overlay.Table{Root: t.table.Path, Settings: maps.Clone(settings), Expires: expires}
 	}
 	t.expires = expires
 	t.schedule(now, longestRenewal)

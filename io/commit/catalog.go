@@ -3,10 +3,12 @@ package commit
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"strings"
 
+	"github.com/lakedredge/dredge/internal/field"
 	"github.com/lakedredge/dredge/io/catalog"
 	"github.com/lakedredge/dredge/io/internal/hive"
 	"github.com/lakedredge/dredge/io/store"
@@ -18,6 +20,10 @@ import (
 // JDBC is the kind of guard that takes the lock of Paimon's JDBC catalog, as Java
 // writers with lock.enabled do. Its settings are the catalog's options.
 const JDBC = "jdbc"
+
+// declaredKey keeps, among the settings of a catalog that has taken a guard's place, the kind
+// that was declared. That still guards the tables which the catalog does not publish.
+const declaredKey = "dredge.declared-guard"
 
 // WithCatalog returns the guard for the table or warehouse at a canonical path,
 // whose catalog has the given options: see [catalog.Selection.Options]. Where the
@@ -43,6 +49,8 @@ func (g Guard) WithCatalog(settings map[string]string, path string) (_ Guard, er
 	config, err := store.NewConfig(settings)
 	if err != nil {
 		return g, err
+	} else if g.Kind == Conditional && kind == "rest" {
+		config.Settings[declaredKey] = Conditional
 	}
 	g.Kind, g.Settings = kind, config.Settings
 	return g, g.checkCatalog()
@@ -123,7 +131,7 @@ func (g Guard) Check(ctx context.Context, path string) error {
 	return g.CheckTable(ctx, store.Local(), compaction.Table{Path: path})
 }
 
-// CheckTable returns an error if the guard is a catalog's lock that cannot protect
+// CheckTable returns an error if the guard is a catalog that cannot protect
 // the table. It lets a job fail before it has rewritten anything.
 func (g Guard) CheckTable(ctx context.Context, st store.Store, t compaction.Table) error {
 	if !g.isCatalog() {
@@ -136,6 +144,26 @@ func (g Guard) CheckTable(ctx context.Context, st store.Store, t compaction.Tabl
 	defer p.close()
 	if lock, ok := p.lock.(catalogLock); ok {
 		return lock.CheckLock(ctx, catalogTable(t))
+	} else if err := p.askServer(ctx, g, t); errors.Is(err, ErrUnguarded) || errors.Is(err, errors.ErrUnsupported) {
+		return err
+	}
+	return nil // Any other failure is this table's alone, and its commit reports it.
+}
+
+// askServer turns to creating the snapshot's file if the catalog leaves that to the table's writers.
+func (p *publisher) askServer(ctx context.Context, g Guard, t compaction.Table) error {
+	server, chooses := p.server.(interface {
+		Publishes(context.Context, catalog.Table) (bool, error)
+	})
+	if !chooses {
+		return nil
+	} else if publishes, err := server.Publishes(ctx, catalogTable(t)); publishes || err != nil {
+		return err
+	}
+	p.server = nil
+	if (Guard{Kind: g.Settings[declaredKey]}).Allows(t.Path) != nil {
+		return fmt.Errorf("%w: %w", ErrUnguarded, field.Errorf("%q is an external table, whose writers commit past the catalog; "+
+			"if they create snapshots conditionally, or none runs, pass {Guard.Kind} conditional, and otherwise exclude it", t.Name))
 	}
 	return nil
 }

@@ -133,6 +133,9 @@ func (tx *transaction) run(ctx context.Context, read baseReader) (err error) {
 		return err
 	}
 	defer tx.publisher.close()
+	if err := tx.publisher.askServer(ctx, tx.config.Guard, tx.table); err != nil {
+		return err
+	}
 	started := time.Now()
 	for retries := int64(0); len(tx.open) > 0; retries++ {
 		base, err := read(ctx, tx.store, tx.table)

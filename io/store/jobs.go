@@ -25,7 +25,7 @@ func routerOf(cfg Config) (*router, error) {
 			return nil, err
 		}
 		cfg.Wrappers = nil
-		shared, _ = all.LoadOrStore(key, newRouter(session{cfg, limiter, newRetrier(cfg.RetryDelay)}))
+		shared, _ = all.LoadOrStore(key, newRouter(session{config: cfg, limiter: limiter, retrier: newRetrier(cfg.RetryDelay)}))
 	}
 	return shared.(*router), nil
 }

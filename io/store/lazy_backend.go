@@ -17,6 +17,8 @@ type session struct {
 	config  Config
 	limiter *limiter
 	retrier retrier
+	// token is set if the settings are a table's, from its catalog.
+	token *tableToken
 }
 
 // send paces and retries a request. A driver calls it for those that [governed] cannot see.

@@ -88,5 +88,8 @@ func openWrapped(cfg Config) (Store, session, error) {
 			return nil, session{}, fmt.Errorf("open storage wrapper %q: %w", plugin.Name, err)
 		}
 	}
+	if catalog, ok := shared.overlays.(viewer); ok {
+		st = catalog.View(st)
+	}
 	return st, shared.session, nil
 }

@@ -1,9 +1,11 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/lakedredge/dredge/io/internal/overlay"
 )
@@ -13,6 +15,34 @@ import (
 type tableRouter struct {
 	*router
 	table *overlay.Table
+}
+
+// viewer is an [overlay.Source] whose catalog keeps some of a table's metadata.
+type viewer interface{ View(Store) Store }
+
+// tableToken ties a table's clients to the source of their settings.
+type tableToken struct {
+	source overlay.Source
+	table  *overlay.Table
+}
+
+// latest returns the wanted ones of the table's newest settings, for a client that has outlived its own.
+func (t *tableToken) latest(ctx context.Context, wanted []string) (map[string]string, error) {
+	table, err := t.source.TableAt(ctx, t.table.Root)
+	if err != nil {
+		return nil, err
+	}
+	return foldSettings(cmp.Or(table, t.table).Settings, wanted)
+}
+
+// renew reports whether a request that was rejected is worth sending again with a new token.
+// A reply to HEAD has no code to make that certain, so the token's time is the only sign.
+func (t *tableToken) renew(certain bool) bool {
+	if t == nil || t.table.Expires.IsZero() || !certain && time.Until(t.table.Expires) > time.Minute {
+		return false
+	}
+	t.source.Rejected(t.table)
+	return true
 }
 
 // routerFor returns the router whose settings apply to path.
@@ -26,7 +56,7 @@ func (r *router) routerFor(ctx context.Context, path string) (*router, error) {
 		classes := []error{ErrUnavailable, ErrThrottled, ErrDenied, context.Canceled, nil}
 		class := classes[slices.IndexFunc(classes, func(class error) bool { return class == nil || errors.Is(err, class) })]
 		return nil, failure("open", path, classified(class, "ask the catalog how to reach it: %s", err))
-	} else if table == nil {
+	} else if table == nil || len(table.Settings) == 0 {
 		return r, nil
 	}
 	r.mu.Lock()
@@ -38,7 +68,8 @@ func (r *router) routerFor(ctx context.Context, path string) (*router, error) {
 		own.closeIdle()
 	}
 	s := r.session
-	s.config.Settings = protectAll(table.Settings)
+	s.config.Settings = table.Settings // They stay out of the vault, which never forgets.
+	s.token = &tableToken{r.overlays, table}
 	s.config, _ = Recorded{Settings: r.session.config.Settings}.Under(s.config)
 	delete(s.config.Settings, overlay.Key)
 	r.byTable[table.Root] = tableRouter{newRouter(s), table}
@@ -55,6 +86,9 @@ func (r *router) sameClient(ctx context.Context, a, b string) bool {
 func (r *router) closeIdle() {
 	for _, backend := range r.backends {
 		backend.closeIdle()
+	}
+	if closer, ok := r.overlays.(idleCloser); ok {
+		closer.CloseIdleConnections()
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

@@ -26,15 +26,19 @@ import (
 
 // s3Driver is the driver for S3 and for servers that imitate it.
 type s3Driver struct {
-	client        *s3.Client
-	session       session
-	httpClient    *http.Client
-	oss           bool
+	client     *s3.Client
+	session    session
+	httpClient *http.Client
+	oss        bool
+	// keyNames are the settings with the access key, the secret key and the session token.
+	keyNames      [3]string
 	encryption    types.ServerSideEncryption
 	encryptionKey *string
 	// regions holds the region of each bucket that turned out to be in another.
 	regions   sync.Map
 	unordered atomic.Bool
+	// forbidding holds the OSS buckets that have been seen to refuse an overwrite.
+	forbidding sync.Map
 
 	guardLock   sync.Mutex
 	deleteGuard deleteGuard
@@ -102,6 +106,9 @@ func (d *s3Driver) list(ctx context.Context, query objectQuery) (Page, error) {
 	page := Page{Entries: plain.objects}
 	if aws.ToBool(reply.IsTruncated) {
 		page.Next = aws.ToString(reply.NextContinuationToken)
+	}
+	if decoded, err := url.PathUnescape(page.Next); err == nil && d.oss && reply.EncodingType == types.EncodingTypeUrl {
+		page.Next = decoded // Unlike S3, OSS encodes that too.
 	}
 	if reply.IsTruncated == nil || *reply.IsTruncated && page.Next == "" {
 		return Page{}, errors.New("the reply is not a version 2 S3 listing: check the endpoint")
@@ -208,13 +215,20 @@ func (d *s3Driver) explainReply(err error, bucket, permission string) error {
 		}
 	}
 	if apiErr, ok := errors.AsType[smithy.APIError](err); ok {
-		return s3CodeError(status, apiErr.ErrorCode(), apiErr.ErrorMessage(), permission)
+		err := s3CodeError(status, apiErr.ErrorCode(), apiErr.ErrorMessage(), permission)
+		if expired := slices.Contains(expiredCodes, apiErr.ErrorCode()); (expired || status == http.StatusForbidden || apiErr.ErrorCode() == "BadRequest") && d.session.token.renew(expired) {
+			return classified(ErrUnavailable, "the catalog's token for the table was not accepted: %s", err)
+		}
+		return err
 	}
 	if status >= http.StatusMultipleChoices {
 		return statusError(status, http.StatusText(status), permission)
 	}
 	return transportError(err)
 }
+
+// expiredCodes are S3's and OSS's for temporary keys that have lapsed.
+var expiredCodes = []string{"ExpiredToken", "TokenRefreshRequired", "SecurityTokenExpired"}
 
 func hasS3Code(err error, code string) bool {
 	apiErr, ok := errors.AsType[smithy.APIError](err)
@@ -227,6 +241,9 @@ func s3CodeError(status int, code, message, permission string) error {
 	if _, known := retry.DefaultThrottleErrorCodes[code]; known || code == "TooManyRequests" {
 		return classified(ErrThrottled, "%s: %s", ErrThrottled, oneLine(message))
 	}
+	if slices.Contains(expiredCodes, code) {
+		return classified(ErrDenied, "the credentials were rejected: %s; give new temporary keys", oneLine(message))
+	}
 	switch code {
 	case "NoSuchBucket":
 		return errNoBucket
@@ -238,7 +255,7 @@ func s3CodeError(status int, code, message, permission string) error {
 		return io.EOF
 	case "InternalError", "RequestTimeout", "OperationAborted", "ConditionalRequestConflict", "BadDigest":
 		return classified(ErrUnavailable, "%s: %s", ErrUnavailable, oneLine(message))
-	case "InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken", "TokenRefreshRequired", "RequestTimeTooSkewed":
+	case "InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "InvalidSecurityToken", "RequestTimeTooSkewed":
 		return classified(ErrDenied, "the credentials were rejected: %s", oneLine(message))
 	case "InvalidObjectState": // A 403 that no permission lifts.
 		return classified(nil, "the object is archived, and S3 must restore it before it can be read or copied: %s", oneLine(message))

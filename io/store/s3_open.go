@@ -77,7 +77,7 @@ func openS3(ctx context.Context, s session, settings map[string]string) (driver,
 	if (settings[s3AccessKey] == "") != (settings[s3SecretKey] == "") {
 		return nil, errors.New("give both s3.access-key and s3.secret-key, or neither")
 	}
-	return newS3(ctx, &s3Driver{session: s}, settings)
+	return newS3(ctx, &s3Driver{session: s, keyNames: [...]string{s3AccessKey, s3SecretKey, s3SessionToken}}, settings)
 }
 
 // openOSS reaches Alibaba's OSS through its S3-compatible API.
@@ -97,7 +97,9 @@ func openOSS(ctx context.Context, s session, oss map[string]string) (driver, err
 	if _, err := boolSetting(oss, ossPathStyle, false); err != nil {
 		return nil, err
 	}
-	return newS3(ctx, &s3Driver{session: s, oss: true}, map[string]string{
+	// No delete on OSS takes a condition, so none is sent, not even to find that out.
+	d := &s3Driver{session: s, oss: true, deleteGuard: guardedByStat, keyNames: [...]string{ossAccessKey, ossSecretKey, ossSessionToken}}
+	return newS3(ctx, d, map[string]string{
 		s3Endpoint: oss[ossEndpoint], s3Region: oss[ossRegion], s3PathStyle: oss[ossPathStyle],
 		s3AccessKey: oss[ossAccessKey], s3SecretKey: oss[ossSecretKey], s3SessionToken: oss[ossSessionToken],
 	})
@@ -126,6 +128,12 @@ func newS3(ctx context.Context, d *s3Driver, settings map[string]string) (driver
 		if endpoint != nil {
 			o.BaseEndpoint = endpoint
 		}
+		if d.session.token != nil && settings[s3AccessKey] != "" {
+			o.Credentials = d.renewedKeys(o.Credentials)
+		}
+		if d.oss {
+			o.ResponseChecksumValidation = aws.ResponseChecksumValidationWhenRequired
+		}
 		o.UsePathStyle = pathStyle
 		o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
 		o.HTTPClient = dateRecorder(func(req *http.Request) (*http.Response, error) {
@@ -138,6 +146,18 @@ func newS3(ctx context.Context, d *s3Driver, settings map[string]string) (driver
 		d.deleteGuard = guardedByServer
 	}
 	return d, nil
+}
+
+// renewedKeys signs with the catalog's newest keys for the table, since an upload can
+// outlast the token that it began with.
+func (d *s3Driver) renewedKeys(first aws.CredentialsProvider) aws.CredentialsProvider {
+	return aws.CredentialsProviderFunc(func(ctx context.Context) (aws.Credentials, error) {
+		keys, err := d.session.token.latest(ctx, d.keyNames[:])
+		if err != nil || keys[d.keyNames[0]] == "" || keys[d.keyNames[1]] == "" {
+			return first.Retrieve(ctx) // If they have lapsed, the next attempt reports the catalog's failure.
+		}
+		return aws.Credentials{AccessKeyID: keys[d.keyNames[0]], SecretAccessKey: keys[d.keyNames[1]], SessionToken: keys[d.keyNames[2]]}, nil
+	})
 }
 
 // closableClient returns a client with the SDK's settings and rules for redirects.
@@ -256,8 +276,12 @@ func checkAWSCredentials(ctx context.Context, provider aws.CredentialsProvider) 
 	defer cancel()
 	found, err := provider.Retrieve(bounded)
 	if err == nil {
-		hide(found.SecretAccessKey)
-		hide(found.SessionToken)
+		// A catalog's keys are hidden already, and only until they expire.
+		for _, secret := range []string{found.SecretAccessKey, found.SessionToken} {
+			if Redact(secret) != redacted {
+				hide(secret)
+			}
+		}
 		return nil
 	}
 	if ctx.Err() != nil {

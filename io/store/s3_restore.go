@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -9,6 +11,9 @@ import (
 )
 
 func (d *s3Driver) recovery(ctx context.Context, bucket string) (Recovery, error) {
+	if d.oss { // Its S3 API has no call for versions, and only a bucket without them creates a file if absent.
+		return Recovery{Kind: RecoveryUnknown}, nil
+	}
 	reply, err := d.client.GetBucketVersioning(ctx, &s3.GetBucketVersioningInput{Bucket: &bucket}, d.in(bucket))
 	switch {
 	case err != nil:
@@ -22,6 +27,9 @@ func (d *s3Driver) recovery(ctx context.Context, bucket string) (Recovery, error
 // restore copies the version back. To remove the delete marker instead would
 // bring back whichever version is newest, and needs the right to delete for good.
 func (d *s3Driver) restore(ctx context.Context, obj object, version string) error {
+	if d.oss {
+		return fmt.Errorf("dredge cannot restore an old version on OSS; use OSS's own tools: %w", errors.ErrUnsupported)
+	}
 	found, err := d.findVersion(ctx, obj, version)
 	if err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"crypto/md5"
 	"encoding/base64"
 	"errors"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -36,6 +37,17 @@ func (d *s3Driver) ifAbsent(o *s3.Options) {
 	o.APIOptions = append(o.APIOptions, smithyhttp.SetHeaderValue(header, value))
 }
 
+// findsOnOSS backs up x-oss-forbid-overwrite, which a bucket ignores once versioning has been
+// turned on, even if it is now suspended. That leaves a race, so a commit also needs
+// [ProbeCreate], whose writes must meet the server's own condition.
+func (d *s3Driver) findsOnOSS(ctx context.Context, obj object) bool {
+	if _, forbids := d.forbidding.Load(obj.bucket); !d.oss || forbids || strings.Contains(obj.key, probePrefix) || d.session.limiter.wait(ctx) != nil {
+		return false
+	}
+	_, err := d.stat(ctx, obj) // The right to write need not be the right to read.
+	return err == nil
+}
+
 // newObject describes an object of our own making.
 func (d *s3Driver) newObject(obj object) *s3.CreateMultipartUploadInput {
 	return &s3.CreateMultipartUploadInput{Bucket: &obj.bucket, Key: &obj.key, ServerSideEncryption: d.encryption, SSEKMSKeyId: d.encryptionKey}
@@ -48,6 +60,9 @@ func (d *s3Driver) put(ctx context.Context, obj object, data []byte, mode WriteM
 func (d *s3Driver) putLike(ctx context.Context, like *s3.CreateMultipartUploadInput, data []byte, mode WriteMode) error {
 	options := []func(*s3.Options){d.in(*like.Bucket)}
 	if mode != Overwrite {
+		if d.findsOnOSS(ctx, object{*like.Bucket, *like.Key}) {
+			return ErrExists
+		}
 		options = append(options, d.ifAbsent)
 	}
 	_, err := d.client.PutObject(ctx, &s3.PutObjectInput{
@@ -58,6 +73,9 @@ func (d *s3Driver) putLike(ctx context.Context, like *s3.CreateMultipartUploadIn
 		ContentType: like.ContentType, ContentEncoding: like.ContentEncoding,
 		ContentLanguage: like.ContentLanguage, ContentDisposition: like.ContentDisposition,
 	}, options...)
+	if d.oss && hasS3Code(err, "FileAlreadyExists") {
+		d.forbidding.Store(*like.Bucket, true)
+	}
 	return onPrecondition(d.explain(err, *like.Bucket, "s3:PutObject"), ErrExists)
 }
 
@@ -119,6 +137,9 @@ func (u *s3Upload) add(part []byte) error {
 func (u *s3Upload) finish() error {
 	d := u.driver
 	return within(u.ctx, transferTimeout, func(ctx context.Context) error {
+		if d.findsOnOSS(ctx, u.object) {
+			return ErrExists
+		}
 		reply, err := d.client.CompleteMultipartUpload(ctx, &s3.CompleteMultipartUploadInput{
 			Bucket: &u.bucket, Key: &u.key, UploadId: u.id, MultipartUpload: &types.CompletedMultipartUpload{Parts: u.parts},
 		}, d.in(u.bucket), d.ifAbsent)

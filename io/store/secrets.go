@@ -11,20 +11,24 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/lakedredge/dredge/io/internal/hadoopconf"
 	"github.com/lakedredge/dredge/io/internal/kerberos"
+	"github.com/lakedredge/dredge/io/internal/overlay"
 )
 
 const (
 	redacted = "***"
 	// shortestRedacted keeps a password such as "a" from blotting out all text.
 	shortestRedacted = 4
+	// hiddenPastExpiry allows for clocks that differ, and for an error that quotes a token which has just lapsed.
+	hiddenPastExpiry = 15 * time.Minute
 )
 
 var (
 	// secretName matches the folded names of settings whose values are secret.
-	secretName = regexp.MustCompile(`(password|passwd|passphrase|pwd|secret|token|credentials?|jaas\.config|authorization|` +
+	secretName = regexp.MustCompile(`(password|passwd|passphrase|pwd|secret|token|credentials?|jaas\.config|authorization|cookie|` +
 		`(secret|access|private|account|api|encryption)\.?key(\.?id)?)$|^azure\.account\.key`)
 	// embeddedSecrets match a secret inside other text: a URL, a JDBC or JAAS
 	// property, or a JSON key file. The first group is the secret.
@@ -36,13 +40,27 @@ var (
 	}
 )
 
-// vault holds this process's secrets. It only grows.
+// vault holds this process's secrets. Only those that have expired ever leave it.
 var vault = struct {
 	sync.RWMutex
 	secrets map[string]string // By the id in a reference.
 	ids     map[string]string // By secret.
 	hidden  []string          // What Redact replaces, longest first.
-}{secrets: map[string]string{}, ids: map[string]string{}}
+	// expires has each of hidden, with the zero time for one that stays.
+	expires map[string]time.Time
+	// sweepAt is the length of hidden at which the expired are next dropped.
+	sweepAt int
+}{secrets: map[string]string{}, ids: map[string]string{}, expires: map[string]time.Time{}}
+
+func init() {
+	overlay.Hide = func(settings map[string]string, expires time.Time) {
+		for key, value := range settings {
+			if isSecret(key, value) {
+				hideUntil(value, expires)
+			}
+		}
+	}
+}
 
 // NewConfig starts a job with the given settings, which may include those of a
 // catalog or a client. It passes each value that is or holds a secret through
@@ -106,7 +124,10 @@ func Protect(secret string) string {
 }
 
 // hide tells Redact about a secret, and the forms in which others may quote it.
-func hide(secret string) {
+func hide(secret string) { hideUntil(secret, time.Time{}) }
+
+// hideUntil is for a token that expires, of which a watch goes through any number.
+func hideUntil(secret string, expires time.Time) {
 	forms := []string{secret, url.QueryEscape(secret)}
 	for _, pattern := range embeddedSecrets {
 		for _, match := range pattern.FindAllStringSubmatch(secret, -1) {
@@ -116,12 +137,29 @@ func hide(secret string) {
 	}
 	vault.Lock()
 	defer vault.Unlock()
+	if len(vault.hidden) >= vault.sweepAt {
+		dropExpired(time.Now().Add(-hiddenPastExpiry))
+	}
 	for _, form := range forms {
-		if len(form) >= shortestRedacted && !slices.Contains(vault.hidden, form) {
-			vault.hidden = append(vault.hidden, form)
+		if len(form) < shortestRedacted {
+			continue
+		}
+		earlier, known := vault.expires[form]
+		if !known {
+			at, _ := slices.BinarySearchFunc(vault.hidden, form, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+			vault.hidden = slices.Insert(vault.hidden, at, form)
+		}
+		if !known || expires.IsZero() || !earlier.IsZero() && earlier.Before(expires) {
+			vault.expires[form] = expires
 		}
 	}
-	slices.SortFunc(vault.hidden, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+}
+
+// dropExpired needs the vault locked.
+func dropExpired(before time.Time) {
+	maps.DeleteFunc(vault.expires, func(_ string, at time.Time) bool { return !at.IsZero() && at.Before(before) })
+	vault.hidden = slices.DeleteFunc(vault.hidden, func(form string) bool { _, stays := vault.expires[form]; return !stays })
+	vault.sweepAt = 2 * len(vault.hidden)
 }
 
 // Redact replaces with "***" every secret of four bytes or more that this process

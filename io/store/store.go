@@ -147,6 +147,10 @@ type Traits struct {
 	// OnThisMachine is true if other machines do not see the files. A cluster's workers
 	// refuse such paths, and a run's own records there do not count against the rate limit.
 	OnThisMachine bool
+	// Served is true within a table that a REST catalog manages, once any of its metadata has
+	// been read. A writer may then roll a compaction back, and what only the server has is
+	// listed as a file with no Modified time. No [Scheme] sets it.
+	Served bool
 }
 
 // ListRequest asks for one page of what lies under Dir.

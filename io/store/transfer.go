@@ -172,13 +172,15 @@ func SameBytes(ctx context.Context, st Store, from Target, to string) (bool, err
 	return err == nil, err
 }
 
+const probePrefix = ".dredge-probe."
+
 // ProbeCreate checks that the store under dir really refuses a second IfAbsent
 // write, which some S3-compatible servers accept. Call it once before the first
 // commit. It writes a small temporary file in dir and removes it. If the store
 // fails the check, the error is errors.ErrUnsupported.
 func ProbeCreate(ctx context.Context, st Store, dir string) (err error) {
 	const first, second = "first", "second"
-	path := Join(dir, ".dredge-probe."+uuid.NewString()+".tmp")
+	path := Join(dir, probePrefix+uuid.NewString()+".tmp")
 	defer func() {
 		_ = Remove(ctx, st, path) // A leftover is named so that orphan removal takes it.
 		err = failure("probe create-if-absent in", dir, err)
@@ -196,7 +198,11 @@ func ProbeCreate(ctx context.Context, st Store, dir string) (err error) {
 		return err
 	}
 	if secondErr == nil || string(data) != first {
-		return fmt.Errorf("the server let a write replace an existing file, so a commit could destroy another writer's snapshot; use a server that honours If-None-Match: %w", errors.ErrUnsupported)
+		advice := "use a server that honours If-None-Match"
+		if schemeOf(dir) == schemeOSS {
+			advice = "OSS does so in a bucket whose versioning is enabled or suspended, where only a REST catalog can commit safely"
+		}
+		return fmt.Errorf("the server let a write replace an existing file, so a commit could destroy another writer's snapshot; %s: %w", advice, errors.ErrUnsupported)
 	}
 	return nil
 }

@@ -50,6 +50,9 @@ const (
 	HeldByWriter Hold = "writer"
 	// HeldByTag means that an automatic tag is due on it.
 	HeldByTag Hold = "automatic_tag"
+	// HeldByCatalog means that a writer may still have a REST catalog roll back to it, or
+	// that only the catalog's server has it.
+	HeldByCatalog Hold = "catalog"
 	// HeldAsNewest means that it is the newest long-lived changelog, which Paimon keeps too.
 	HeldAsNewest Hold = "newest_changelog"
 	// HeldByLimit means that another run may expire more.
@@ -153,6 +156,8 @@ func (p Policy) holdOn(h History, i int, consumerNext int64) Hold {
 		return HeldByAge
 	case id >= consumerNext && !p.ConsumersHoldOnlyChangelogs:
 		return HeldByConsumer
+	case p.CatalogKeepsFrom > 0 && id >= p.CatalogKeepsFrom:
+		return HeldByCatalog
 	case p.pastLimit(id, h.Snapshots[0]):
 		return HeldByLimit
 	}

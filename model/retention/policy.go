@@ -119,6 +119,9 @@ type Policy struct {
 	WritersSince time.Time `json:"writers_since,omitzero"`
 	// MaxOverridesWriters lets Snapshots.Max take such a snapshot all the same.
 	MaxOverridesWriters bool `json:"retain_max_overrides_writers,omitempty"`
+	// CatalogKeepsFrom, if set, is the oldest snapshot that stays for a REST catalog, whatever
+	// the limits: see [HeldByCatalog].
+	CatalogKeepsFrom int64 `json:"catalog_keeps_from,omitempty"`
 	// AutomaticTags is nil unless the table has them.
 	AutomaticTags *AutomaticTags `json:"automatic_tags,omitempty"`
 	// CleanEmptyDirectories removes the data folders that expiry empties.

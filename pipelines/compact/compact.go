@@ -98,7 +98,7 @@ func (c Config) Validate() error {
 	if err := cmp.Or(c.Tables.Validate(), c.Runner.Validate(), c.planParams(time.Now()).Validate(), c.Guard.Validate(), optionsErr, pickerErr, tasksErr, retention.Overrides{Options: c.TableOptions}.Validate()); err != nil {
 		return err
 	}
-	if err := c.Runner.CheckPaths(c.Tables.Path, c.Tables.Warehouse); err != nil {
+	if err := c.Runner.CheckPaths(c.Tables.Location()); err != nil {
 		return err
 	}
 	if err := c.validateDuties(); err != nil {

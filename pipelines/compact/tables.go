@@ -45,7 +45,16 @@ func (c Config) checkGuard(ctx context.Context, st store.Store, tables []compact
 	if c.DryRun || len(tables) == 0 {
 		return nil
 	}
-	return c.Guard.CheckTable(ctx, st, tables[0])
+	for i, t := range tables {
+		// A REST catalog guards only the tables that it manages.
+		traits := st.Traits(t.Path)
+		if external := c.Guard.Kind == "rest" && !traits.Served && !traits.AtomicRename; i > 0 && !external {
+			continue
+		} else if err := c.Guard.CheckTable(ctx, st, t); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // reasonToSkip leaves errors to planning, which reports them by table. So it does

@@ -86,7 +86,7 @@ func (c Config) safeguards() safeguard.Settings {
 
 // Validate returns the first fault that shows without any connection, or nil.
 func (c Config) Validate() error {
-	return cmp.Or(c.Tables.Validate(), c.Runner.Validate(), c.Runner.CheckPaths(c.Tables.Path, c.Tables.Warehouse), c.Retention.Validate(), c.safeguards().Validate())
+	return cmp.Or(c.Tables.Validate(), c.Runner.Validate(), c.Runner.CheckPaths(c.Tables.Location()), c.Retention.Validate(), c.safeguards().Validate())
 }
 
 // Run expires snapshots of the configured tables. Tables that were refused, and

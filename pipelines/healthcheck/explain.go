@@ -52,6 +52,8 @@ func Explain(ctx context.Context, q Question) (health.Explanation, error) {
 	}
 	if q.Table != nil {
 		q.Store = q.Table.Storage(q.Store)
+	} else {
+		q.Store = catalog.Selection{Path: q.File, Settings: q.Store.Settings}.Storage(q.Store)
 	}
 	env := transforms.Env{Run: runners.NewID(), Store: q.Store, Parallelism: q.Parallelism}
 	defer runstate.Open(env.Run)()

@@ -34,7 +34,7 @@ type Config struct {
 
 // Validate returns the first fault that shows without any connection, or nil.
 func (c Config) Validate() error {
-	return cmp.Or(c.Tables.Validate(), c.Runner.Validate(), c.Runner.CheckPaths(c.Tables.Path, c.Tables.Warehouse), c.At.Validate())
+	return cmp.Or(c.Tables.Validate(), c.Runner.Validate(), c.Runner.CheckPaths(c.Tables.Location()), c.At.Validate())
 }
 
 // Result is what a check found. Its JSON form is the command's output.

@@ -79,7 +79,7 @@ func (c Config) Validate() error {
 	zone := cmp.Or(c.TimeZone, c.Policy.rules().TimeZone)
 	_, zoneErr := action.LoadZone(zone)
 	r := c.Runner
-	if err := cmp.Or(c.Tables.Validate(), r.Validate(), c.Guard.Validate(), zoneErr, r.CheckPaths(c.Tables.Path, c.Tables.Warehouse)); err != nil {
+	if err := cmp.Or(c.Tables.Validate(), r.Validate(), c.Guard.Validate(), zoneErr, r.CheckPaths(c.Tables.Location())); err != nil {
 		return err
 	}
 	switch info, err := os.Stat(r.AuditLog); {

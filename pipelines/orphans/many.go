@@ -34,7 +34,7 @@ func PerTable(ctx context.Context, config Config) ([]Config, error) {
 			continue
 		}
 		clean := config
-		if clean.Runner.ID = ""; t.Database != "" {
+		if clean.Runner.ID = ""; config.Tables.Path == "" {
 			clean.Tables = catalog.Selection{Warehouse: config.Tables.Warehouse, Database: t.Database, Table: t.Name, Settings: config.Tables.Settings}
 		}
 		cleans = append(cleans, clean)

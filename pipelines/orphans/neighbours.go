@@ -25,6 +25,16 @@ func findNeighbours(ctx context.Context, st store.Store, config Config, choice c
 	if !config.CleanExternalPaths {
 		return neighbours, nil
 	}
+	if strings.EqualFold(config.Tables.Settings["metastore"], "rest") {
+		// Its warehouse is no folder. A table that may not be read could share the path too.
+		settings := config.Tables.Options()
+		settings["rest.skip-unreadable"] = "false"
+		all, err := catalog.Find(ctx, st, catalog.Selection{Warehouse: settings["warehouse"], AllDatabases: true, Settings: settings})
+		if err != nil {
+			return nil, fmt.Errorf("look for tables that share an external path: %w", err)
+		}
+		return append(neighbours, all...), nil
+	}
 	warehouse := config.Tables.Warehouse
 	if warehouse == "" && len(selected) > 0 {
 		warehouse = warehouseAround(selected[0].Path)

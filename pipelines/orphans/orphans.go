@@ -88,7 +88,7 @@ func (c Config) Validate() error {
 	if err := errors.Join(c.Runner.Validate(), c.safeguards().Validate()); err != nil {
 		return err
 	}
-	if err := c.Runner.CheckPaths(c.Tables.Path, c.Tables.Warehouse); err != nil {
+	if err := c.Runner.CheckPaths(c.Tables.Location()); err != nil {
 		return err
 	}
 	if !(c.MaxDeleteFraction >= 0 && c.MaxDeleteFraction <= 1) {

@@ -35,7 +35,7 @@ type Config struct {
 
 // Validate returns the first fault that shows without any connection, or nil.
 func (c Config) Validate() error {
-	return cmp.Or(c.Tables.Validate(), c.Params.Validate(), c.Runner.Validate(), c.Runner.CheckPaths(c.Tables.Path, c.Tables.Warehouse))
+	return cmp.Or(c.Tables.Validate(), c.Params.Validate(), c.Runner.Validate(), c.Runner.CheckPaths(c.Tables.Location()))
 }
 
 // Result is what a run did, as its journal has it. Its JSON form is the command's output.

@@ -80,6 +80,9 @@ func NewOrder(ctx context.Context, branch *table.Table, policy retention.Policy,
 	if h.Snapshots, err = branch.SnapshotIDs(ctx); err != nil {
 		return nil, err
 	}
+	if policy.CatalogKeepsFrom, err = CatalogKeepsFrom(ctx, branch, h.Snapshots, earlier.PendingCommits, time.Now()); err != nil {
+		return nil, err
+	}
 	if policy.Changelogs != nil {
 		if h.Changelogs, err = branch.ChangelogIDs(ctx); err != nil {
 			return nil, err

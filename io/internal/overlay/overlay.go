@@ -2,7 +2,10 @@
 // It stands between the two packages, since catalogs are built on stores.
 package overlay
 
-import "context"
+import (
+	"context"
+	"time"
+)
 
 // Key is the setting that turns overlays on. Its value is "database/table", with
 // either part empty for all: the tables that the catalog is asked about.
@@ -13,12 +16,18 @@ const Key = "catalog.tables"
 type Table struct {
 	Root     string
 	Settings map[string]string
+	// Expires is when they were first said to, or zero for never.
+	Expires time.Time
 }
 
-// Source knows the settings of a job's tables. It is safe for concurrent use.
+// Source knows the settings of a job's tables. It is safe for concurrent use. If it has a
+// method View(store.Store) store.Store, the job sees its storage through that. If it has
+// CloseIdleConnections(), that is called when the job ends.
 type Source interface {
 	// TableAt returns nil for a path that lies in none of the tables.
 	TableAt(ctx context.Context, path string) (*Table, error)
+	// Rejected has the next TableAt ask again, unless it has newer settings already.
+	Rejected(*Table)
 	// Uses reports whether a setting is needed to ask the catalog.
 	Uses(key string) bool
 }
@@ -26,3 +35,7 @@ type Source interface {
 // Open takes a job and its settings, and returns nil unless those have Key. It makes
 // no request. Package catalog sets it.
 var Open = func(string, map[string]string) Source { return nil }
+
+// Hide has the secrets among some settings redacted until they have expired, or for good if
+// expires is zero. Package store sets it.
+var Hide = func(settings map[string]string, expires time.Time) {}

@@ -57,7 +57,7 @@ func Tables(ctx context.Context, runner runners.Options, selection catalog.Selec
 
 // Guard takes up the catalog's way to publish, and refuses a guard that is not enough.
 func Guard(guard commit.Guard, selection catalog.Selection) (_ commit.Guard, err error) {
-	root, _ := store.Canonical(selection.Path + selection.Warehouse)
+	root, _ := store.Canonical(selection.Location())
 	if guard, err = guard.WithCatalog(selection.Options(), root); err != nil {
 		return guard, err
 	}

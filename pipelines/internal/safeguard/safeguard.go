@@ -15,6 +15,7 @@ import (
 	"github.com/lakedredge/dredge/internal/hostless"
 	"github.com/lakedredge/dredge/internal/ownfiles"
 	"github.com/lakedredge/dredge/io/audit"
+	"github.com/lakedredge/dredge/io/catalog"
 	"github.com/lakedredge/dredge/io/plan"
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/model/sweep"
@@ -194,6 +195,10 @@ func Storage(recorded store.Recorded, given store.Config) store.Config {
 	merged, lacking := recorded.Under(given)
 	if len(lacking) > 0 {
 		slog.Warn(field.Text("the earlier run had secrets, which are never saved; unless ambient credentials will do, give them again with {Store.Settings}"), "keys", lacking)
+	}
+	if _, asksCatalog := merged.Settings["catalog.tables"]; !asksCatalog {
+		// The earlier run may have gone by a path, and past a REST catalog that is given now.
+		merged = catalog.Selection{Path: "/", Settings: merged.Settings}.Storage(merged)
 	}
 	return merged
 }

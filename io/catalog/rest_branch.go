@@ -1,0 +1,283 @@
+package catalog
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/lakedredge/dredge/io/internal/rest"
+	"github.com/lakedredge/dredge/io/store"
+	"github.com/lakedredge/dredge/io/table"
+	"github.com/lakedredge/dredge/model/paimon"
+)
+
+const maxDocumentBytes = paimon.MaxJSONBytes
+
+// servedTable is what a process remembers of the server's answers about a table. That only
+// says where to look for a file: every listing asks afresh.
+type servedTable struct {
+	// described says that the server has been asked whether the table is managed, or external.
+	described, managed atomic.Bool
+	branches           sync.Map // Name to *branchMemo.
+}
+
+type branchMemo struct {
+	// newest is the id that the server last gave, and unfiled the oldest that last had no file.
+	newest, unfiled atomic.Int64
+	described       atomic.Pointer[rest.Table]
+}
+
+// servedBranch is a branch of a table that the server manages.
+type servedBranch struct {
+	*restCatalog
+	memo *branchMemo
+	name rest.Name
+	// files is the branch as it is stored.
+	files *table.Table
+}
+
+// branchOf returns nil for an external table, which is all in its folder.
+func (v restView) branchOf(ctx context.Context, t *tableStorage, branch string) (*servedBranch, error) {
+	if err := t.checkAlone(); err != nil {
+		return nil, err
+	}
+	name := rest.Name{Database: t.table.Database, Table: t.table.Name}
+	if !t.served.described.Load() {
+		described, err := v.source.server.describe(ctx, name, t.table.Path)
+		if err != nil {
+			return nil, err
+		}
+		t.served.managed.Store(!described.External)
+		t.served.described.Store(true)
+	}
+	if !t.served.managed.Load() {
+		return nil, nil
+	}
+	name.Branch = branch
+	memo, _ := t.served.branches.LoadOrStore(branch, new(branchMemo))
+	return &servedBranch{v.source.server, memo.(*branchMemo), name, table.Open(v.Store, t.table.Path).Branch(branch)}, nil
+}
+
+func isMoved(err error) bool {
+	return errors.Is(err, errMoved) || rest.Status(err) == http.StatusNotFound
+}
+
+func (b *servedBranch) store() store.Store { return b.files.Store() }
+
+func (b *servedBranch) main() rest.Name {
+	return rest.Name{Database: b.name.Database, Table: b.name.Table}
+}
+
+// ask makes a call about the branch. It gives a zero answer for one that has only a folder,
+// which the server's list of branches must confirm.
+func ask[T any](ctx context.Context, b *servedBranch, call func(context.Context, rest.Name) (T, error)) (none T, _ error) {
+	if b.name.Branch != "" && slices.Contains(b.onlyInFolder, kindBranches) {
+		return none, nil
+	}
+	answer, err := call(ctx, b.name)
+	if b.name.Branch == "" || rest.Status(err) != http.StatusNotFound {
+		return answer, err
+	}
+	if branches, listErr := b.client.Branches(ctx, b.main()); listErr != nil || !slices.Contains(branches, b.name.Branch) {
+		return none, listErr
+	}
+	return none, err
+}
+
+// askAbout is [ask] for a kind of metadata that the operator may have said is only in the folder.
+func askAbout[T any](ctx context.Context, b *servedBranch, kind string, call func(context.Context, rest.Name) (T, error)) (none T, _ error) {
+	if slices.Contains(b.onlyInFolder, kind) {
+		return none, nil
+	}
+	answer, err := ask(ctx, b, call)
+	switch {
+	case kind == kindConsumers && rest.NotImplemented(err):
+		return none, nil // Readers keep their own as files, and the call came later than the rest.
+	case rest.NotImplemented(err):
+		return none, fmt.Errorf("%w, so the table's %s cannot be known; if the server keeps none of its own, add them to the setting %s", err, kind, keyOnlyInFolder)
+	}
+	return answer, err
+}
+
+// unlistable matches the names that a reader of the folder would pass over, or follow out of it.
+var unlistable = regexp.MustCompile(`^$|^/|/$|//|(^|/)\.\.?(/|$)|^success-file/|[0-9a-f]{12}\.tmp$`)
+
+// checkNames refuses a root that would go unread under the name of a file.
+func (b *servedBranch) checkNames(kind string, names []string) error {
+	for _, name := range names {
+		if unlistable.MatchString(name) || kind == kindBranches && strings.ContainsAny(name, "/$") {
+			return fmt.Errorf("among the %s of %s, the REST catalog has the name %q, which dredge cannot follow; rename it", kind, b.name, name)
+		}
+	}
+	return nil
+}
+
+// confirm makes sure that the name still leads to this folder.
+func (b *servedBranch) confirm(ctx context.Context) error {
+	_, err := b.describe(ctx, b.main(), b.files.Root())
+	return err
+}
+
+func (b *servedBranch) readFile(ctx context.Context, f file, limit int64) ([]byte, error) {
+	return b.store().ReadFile(ctx, f.path, limit)
+}
+
+// statAsRead describes what reading a file gives.
+func (b *servedBranch) statAsRead(ctx context.Context, f file) (store.Entry, error) {
+	data, served, err := f.in.read(ctx, f, maxDocumentBytes)
+	if err != nil {
+		return store.Entry{}, err
+	} else if served {
+		return servedEntry(f, data), nil
+	}
+	return b.store().Stat(ctx, f.path)
+}
+
+// statStoredFirst describes the stored file if there is one, since that is what is copied or deleted.
+func (b *servedBranch) statStoredFirst(ctx context.Context, f file) (store.Entry, error) {
+	if entry, err := b.store().Stat(ctx, f.path); !errors.Is(err, store.ErrNotFound) {
+		return entry, err
+	}
+	return b.statAsRead(ctx, f)
+}
+
+func (b *servedBranch) removeFile(ctx context.Context, f file, version string) error {
+	return b.store().Delete(ctx, []store.Target{{Path: f.path, Version: version}})[0]
+}
+
+func (b *servedBranch) refusal(change string) error {
+	return denied{fmt.Errorf("the REST catalog manages %s, so only it can %s", b.name, change)}
+}
+
+// fieldsOf returns nil for what is not a JSON object. It drops the nulls.
+func fieldsOf(data []byte) (fields map[string]any) {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	if decoder.UseNumber(); !json.Valid(data) || decoder.Decode(&fields) != nil {
+		return nil
+	}
+	maps.DeleteFunc(fields, func(_ string, value any) bool { return value == nil })
+	return fields
+}
+
+func documentOf(fields map[string]any) []byte {
+	data, _ := json.MarshalIndent(fields, "", "  ") // The values came from JSON.
+	return data
+}
+
+// branchFolder is the table's folder of branches.
+type branchFolder struct{ *servedBranch }
+
+// list ends each round of marking, so it is here that the server's answers are
+// confirmed to have been about this table.
+func (d branchFolder) list(ctx context.Context, req store.ListRequest) ([]store.Entry, error) {
+	names, err := askAbout(ctx, d.servedBranch, kindBranches, d.client.Branches)
+	names = slices.DeleteFunc(names, func(name string) bool { return name == table.MainBranch })
+	if err := cmp.Or(err, d.checkNames(kindBranches, names)); err != nil {
+		return nil, err
+	} else if err := d.confirm(ctx); err != nil {
+		return nil, err
+	}
+	entries, err := store.ListAll(ctx, d.store(), req)
+	return withServed(entries, store.Dir, "branch-", names), err
+}
+
+// schemaFolder has the server's schema as its newest. Paimon's clients take the options
+// from there, and a server may have some that it never wrote to the file.
+type schemaFolder struct{ *servedBranch }
+
+// ask gives a table with no Path for a branch that the server does not know.
+func (d schemaFolder) ask(ctx context.Context) (*rest.Table, error) {
+	described, err := ask(ctx, d.servedBranch, func(ctx context.Context, name rest.Name) (rest.Table, error) {
+		return d.describe(ctx, name, d.files.Root())
+	})
+	if err == nil {
+		d.memo.described.Store(&described)
+	}
+	return &described, err
+}
+
+func (d schemaFolder) list(ctx context.Context, req store.ListRequest) ([]store.Entry, error) {
+	described, err := d.ask(ctx)
+	if err != nil {
+		return nil, err
+	}
+	entries, err := store.ListAll(ctx, d.store(), req)
+	if described.Path != "" {
+		entries = withServed(entries, store.File, "schema-", []string{strconv.FormatInt(described.SchemaID, 10)})
+	}
+	return entries, err
+}
+
+func (d schemaFolder) read(ctx context.Context, f file, limit int64) (_ []byte, served bool, err error) {
+	id, _ := idOf(f.name)
+	described := d.memo.described.Load()
+	if described == nil || id > described.SchemaID {
+		if described, err = d.ask(ctx); err != nil {
+			return nil, false, err
+		}
+	}
+	data, err := d.readFile(ctx, f, limit)
+	fields := fieldsOf(data)
+	switch schema := described.Schema; {
+	case described.Path == "" || id != described.SchemaID:
+	case errors.Is(err, store.ErrNotFound):
+		return documentOf(map[string]any{
+			"version": paimon.SchemaVersion, "id": id, "fields": schema.Fields, "highestFieldId": highestFieldID(fieldsOf(fmt.Appendf(nil, `{"fields":%s}`, schema.Fields))),
+			"partitionKeys": append([]string{}, schema.PartitionKeys...), "primaryKeys": append([]string{}, schema.PrimaryKeys...),
+			"options": withOptions(nil, schema.Options),
+		}), true, nil
+	case fields != nil:
+		stored, _ := fields["options"].(map[string]any)
+		fields["options"] = withOptions(stored, schema.Options)
+		return documentOf(fields), true, nil
+	}
+	return data, false, err
+}
+
+func withOptions(stored map[string]any, served map[string]string) map[string]any {
+	options := map[string]any{}
+	maps.Copy(options, stored)
+	for key, value := range served {
+		options[key] = value
+	}
+	return options
+}
+
+// highestFieldID looks into nested types too.
+func highestFieldID(node any) (highest int64) {
+	switch node := node.(type) {
+	case []any:
+		for _, child := range node {
+			highest = max(highest, highestFieldID(child))
+		}
+	case map[string]any:
+		if id, ok := node["id"].(json.Number); ok {
+			highest, _ = id.Int64()
+		}
+		highest = max(highest, highestFieldID(slices.Collect(maps.Values(node))))
+	}
+	return highest
+}
+
+func (d schemaFolder) stat(ctx context.Context, f file) (store.Entry, error) {
+	return d.statStoredFirst(ctx, f)
+}
+
+func (d schemaFolder) write(context.Context, file, []byte, store.WriteMode) error {
+	return d.refusal("change its schema")
+}
+
+func (d schemaFolder) remove(context.Context, file, string) error {
+	return d.refusal("change its schema")
+}
