@@ -155,7 +155,7 @@ func TestMistakesGiveAShortErrorAndDeleteNothing(t *testing.T) {
 		{"remove_orphan_files --warehouse $W", exitUsage, "needs --database"},
 		{"remove_orphan_files --warehouse abfs://nn/w --database shop", exitUsage, "abfs"},
 		{"remove_orphans", exitUsage, "unknown command"},
-		{cleanShop + "--catalog_conf metastore=rest", exitFailed, "REST catalog"},
+		{cleanShop + "--catalog_conf metastore=rest", exitUsage, "needs the setting uri"},
 		{cleanShop + "--table order", exitFailed, `"order" does not exist`},
 		{"remove_orphan_files --warehouse $W --database shoop", exitFailed, `"shoop" does not exist`},
 		{"remove_orphan_files --warehouse $W/typo --database shop", exitFailed, "typo\" does not exist"},

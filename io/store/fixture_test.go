@@ -29,12 +29,8 @@ var backends = map[string]backend{
 		return server.Config, server.Root
 	},
 	"oss": func(t *testing.T) (store.Config, string) {
-		server := fakes3.Start(t)
-		server.Config.Settings = map[string]string{
-			"fs.oss.endpoint": server.URL, "fs.oss.sld.enabled": "true",
-			"fs.oss.accessKeyId": "oss-access-key", "fs.oss.accessKeySecret": "oss-secret-key",
-		}
-		return server.Config, "oss" + strings.TrimPrefix(server.Root, "s3") + "/wh"
+		config, root := fakes3.Start(t).ActAsOSS()
+		return config, root + "/wh"
 	},
 }
 

@@ -2,8 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
-	"fmt"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -27,9 +25,6 @@ func (d *s3Driver) recovery(ctx context.Context, bucket string) (Recovery, error
 // restore copies the version back. To remove the delete marker instead would
 // bring back whichever version is newest, and needs the right to delete for good.
 func (d *s3Driver) restore(ctx context.Context, obj object, version string) error {
-	if d.oss {
-		return fmt.Errorf("dredge cannot restore an old version on OSS; use OSS's own tools: %w", errors.ErrUnsupported)
-	}
 	found, err := d.findVersion(ctx, obj, version)
 	if err != nil {
 		return err

@@ -14,10 +14,11 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from pypaimon import CatalogFactory, Schema
 from pypaimon.common.file_io import FileIO
 from pypaimon.common.identifier import Identifier
 from pypaimon.common.options.options import Options
-from pypaimon.schema.data_types import PyarrowFieldParser
+from pypaimon.schema.data_types import AtomicType, DataField, PyarrowFieldParser
 from pypaimon.schema.schema_manager import SchemaManager
 from pypaimon.table.file_store_table import FileStoreTable
 
@@ -35,8 +36,27 @@ OPERATORS = {
 }
 
 
+# These options of a table are a REST catalog's, and its path is then "database/table".
+REST = "rest:"
+
+
+def rest_catalog(ref: Struct) -> Any:
+    options = {key.removeprefix(REST): value for key, value in ref["Options"].items() if key.startswith(REST)}
+    return CatalogFactory.create(options)
+
+
+def create(ref: Struct, args: Struct) -> None:
+    catalog, (database, name) = rest_catalog(ref), ref["Path"].split("/", 1)
+    fields = [DataField(i, c["Name"], AtomicType(c["Type"])) for i, c in enumerate(args["Columns"])]
+    schema = Schema(fields, args["PartitionKeys"] or [], args["PrimaryKeys"] or [], args["Options"] or {})
+    catalog.create_database(database, True)
+    catalog.create_table(Identifier(database, name), schema, False)
+
+
 def open_table(ref: Struct) -> FileStoreTable:
     options = dict(ref["Options"] or {})
+    if REST + "uri" in options:
+        return rest_catalog(ref).get_table(Identifier(*ref["Path"].split("/", 1)))
     if ref["Branch"]:
         options["branch"] = ref["Branch"]
     # FileStoreTable.from_path does the same, but is broken in release 2.0.
@@ -126,6 +146,9 @@ def answer(request: Struct) -> Struct:
     try:
         if request["command"] == "recode":  # It has no table.
             recode(request["args"])
+            return {"id": request["id"], "result": None}
+        if request["command"] == "create":
+            create(request["table"], request["args"])
             return {"id": request["id"], "result": None}
         result = COMMANDS[request["command"]](open_table(request["table"]), request["args"])
     except Exception as error:

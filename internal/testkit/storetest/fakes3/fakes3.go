@@ -40,6 +40,7 @@ type Server struct {
 	versioning bool
 	careless   bool
 	quotes     bool
+	oss        bool
 	retired    []version
 	uploads    map[string]Attributes // by id
 	attributes map[string]Attributes // by key
@@ -83,6 +84,40 @@ func (s *Server) IgnoreConditions() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.careless = true
+}
+
+// ActAsOSS follows what Alibaba documents of OSS: x-oss-forbid-overwrite in place of S3's
+// conditions on a write, which a bucket with versioning ignores; none on a delete; no calls for
+// versions; and no chunked encoding. It returns what replaces Config and Root.
+func (s *Server) ActAsOSS() (store.Config, string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.oss = true
+	config := s.Config
+	config.Settings = map[string]string{
+		"fs.oss.endpoint": s.URL, "fs.oss.sld.enabled": "true", "fs.oss.accessKeyId": "oss-access-key", "fs.oss.accessKeySecret": "oss-secret-key",
+	}
+	return config, "oss://" + bucket
+}
+
+// checkOSS fails the test on a request that OSS would not honour.
+func (s *Server) checkOSS(r *http.Request, body []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !s.oss {
+		return
+	}
+	query, writes := r.URL.Query(), r.Method != http.MethodGet && r.Method != http.MethodHead
+	for what, sent := range map[string]bool{
+		"a condition of S3's": writes && r.Header.Get("If-None-Match")+r.Header.Get("If-Match") != "" || query.Has("delete") && bytes.Contains(body, []byte("<ETag>")),
+		"a call for versions": query.Has("versions") || query.Has("versioning"),
+		"chunked encoding":    strings.Contains(r.Header.Get("Content-Encoding"), "aws-chunked") || strings.HasPrefix(r.Header.Get("X-Amz-Content-Sha256"), "STREAMING"),
+		"a checksum of S3's":  r.Header.Get("X-Amz-Checksum-Crc32")+r.Header.Get("X-Amz-Checksum-Mode")+r.Header.Get("X-Amz-Trailer") != "",
+	} {
+		if sent {
+			s.t.Errorf("%s %s has %s, which OSS lacks", r.Method, r.URL, what)
+		}
+	}
 }
 
 // WantQuotedETags makes a delete compare ETags as listings spell them, quotes and all.
@@ -132,6 +167,7 @@ func (s *Server) serveHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	r.Body = io.NopCloser(bytes.NewReader(body))
+	s.checkOSS(r, body)
 	req := parse(r)
 	s.Serve(w, req.Request, func(w http.ResponseWriter) {
 		if req.Kind == storetest.BatchRequest && req.bucket == bucket {

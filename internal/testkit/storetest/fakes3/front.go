@@ -121,13 +121,17 @@ func (s *Server) retire(old *version) {
 
 func (s *Server) forbidsOverwrite(req request) bool {
 	header := req.HTTP.Header
-	return !s.careless && (header.Get("If-None-Match") == "*" || header.Get("X-Oss-Forbid-Overwrite") == "true")
+	return !s.careless && (header.Get("If-None-Match") == "*" || header.Get("X-Oss-Forbid-Overwrite") == "true" && !s.versioning)
 }
 
 func (s *Server) write(w *httptest.ResponseRecorder, req request) {
 	old := s.live(req.key)
 	if old != nil && s.forbidsOverwrite(req) {
-		refuse(w, preconditionFailed)
+		fault := preconditionFailed
+		if s.oss {
+			fault = storetest.Fault{Status: http.StatusConflict, Code: "FileAlreadyExists"}
+		}
+		refuse(w, fault)
 		return
 	}
 	req.HTTP.Header.Del("If-None-Match")

@@ -10,6 +10,7 @@ final class Commands {
     static {
         BY_NAME.put("alter", Alter.class);
         BY_NAME.put("analyze", Analyze.class);
+        BY_NAME.put("callRest", Rest.Call.class);
         BY_NAME.put("clean", Clean.class);
         BY_NAME.put("commitHeld", Held.Commit.class);
         BY_NAME.put("compact", Compact.class);

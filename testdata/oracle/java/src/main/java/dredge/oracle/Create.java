@@ -25,6 +25,10 @@ record Create(
             Jdbc.create(ref, schema);
             return null;
         }
+        if (Rest.isNamedBy(ref)) {
+            Rest.create(ref, schema);
+            return null;
+        }
         // Paimon 1 and 2 construct a SchemaManager differently, but a table hands one out in both.
         FileStoreTableFactory.create(ref.files(), new Path(ref.path()), TableSchema.create(0, schema))
                 .schemaManager()

@@ -17,6 +17,9 @@ import org.apache.paimon.table.FileStoreTableFactory;
 record TableRef(String path, String branch, Map<String, String> options) {
     /** Opens the table afresh, with none of Paimon's caches, and with no catalog unless it names one. */
     FileStoreTable open() {
+        if (Rest.isNamedBy(this)) {
+            return Rest.open(this);
+        }
         return Jdbc.isNamedBy(this) ? Jdbc.open(this) : open(files());
     }
 
