@@ -83,6 +83,7 @@ func (f *tableFlags) resolve() (catalog.Selection, store.Config, error) {
 	if f.selection.Warehouse != "" && f.selection.Warehouse != selection.Warehouse {
 		slog.Warn("--catalog_conf warehouse replaces --warehouse, as in Paimon")
 	}
+	selection.Settings = settings
 	if selection.Path != "" && selection.Warehouse != "" && selection.Location() == selection.Path {
 		// The warehouse is a name, under which the catalog is asked about the path.
 		settings["warehouse"], selection.Warehouse = selection.Warehouse, ""
@@ -91,7 +92,6 @@ func (f *tableFlags) resolve() (catalog.Selection, store.Config, error) {
 	if err != nil {
 		return selection, config, usage(err)
 	}
-	selection.Settings = settings
 	for _, key := range store.UnusedSettings(settings) {
 		if !selection.Uses(key) {
 			warnUnused("catalog_conf", key)

@@ -85,11 +85,13 @@ var errServerMaintains = denied{unsupported("the REST catalog's server may compa
 // checkOursToMaintain refuses changes beside a server's own maintenance, whose rules and
 // work in progress we cannot see. No call tells of that, but DLF is known to have it.
 func (c *restCatalog) checkOursToMaintain() error {
-	if maintains, _ := c.settings.Bool(keyServerMaintains, strings.HasSuffix(c.client.Host(), ".aliyuncs.com")); maintains {
+	if maintains, _ := c.settings.Bool(keyServerMaintains, isDLF(c.client.Host())); maintains {
 		return errServerMaintains
 	}
 	return nil
 }
+
+func isDLF(host string) bool { return strings.HasSuffix(host, ".aliyuncs.com") }
 
 // denied is an error that is [store.ErrDenied], and has only its own words.
 type denied struct{ error }
@@ -245,8 +247,8 @@ func (s *restScan) addDatabase(ctx context.Context, database string) error {
 	})
 }
 
-// errMoved means that a name no longer leads to the folder that we know it by.
-var errMoved = errors.New("the table has been dropped, renamed or replaced; run again")
+// errRenamed means that a name no longer leads to the folder that we know it by.
+var errRenamed = errors.New("the table has been dropped, renamed or replaced; run again")
 
 // describe looks up a branch of a table, and makes sure that it is still at its path.
 // Otherwise the server's answers would be about another table's files.
@@ -255,7 +257,7 @@ func (c *restCatalog) describe(ctx context.Context, name rest.Name, path string)
 	if err != nil {
 		return described, err
 	} else if now, _ := locationOf(described); now != path {
-		return described, fmt.Errorf("the REST catalog now has %s at %q: %w", name, described.Path, errMoved)
+		return described, fmt.Errorf("the REST catalog now has %s at %q: %w", name, described.Path, errRenamed)
 	}
 	return described, nil
 }

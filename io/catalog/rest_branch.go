@@ -70,7 +70,7 @@ func (v restView) branchOf(ctx context.Context, t *tableStorage, branch string) 
 }
 
 func isMoved(err error) bool {
-	return errors.Is(err, errMoved) || rest.Status(err) == http.StatusNotFound
+	return errors.Is(err, errRenamed) || rest.Status(err) == http.StatusNotFound
 }
 
 func (b *servedBranch) store() store.Store { return b.files.Store() }

@@ -63,6 +63,14 @@ func (c *restCatalog) publish(ctx context.Context, commit Commit) (bool, error) 
 	return c.client.Commit(ctx, name, rest.Commit{TableID: described.ID, BaseUUID: commit.Base.UUID, Snapshot: commit.Snapshot.Raw, Statistics: statistics})
 }
 
+// CheckPartitions and DropPartition have nothing to do: the server learns of a drop from the
+// statistics of its commit.
+func (c *restCatalog) CheckPartitions(context.Context, Table) error { return nil }
+
+func (c *restCatalog) DropPartition(context.Context, Table, []string) (func(context.Context) error, error) {
+	return nil, nil
+}
+
 // statisticsOf sums a commit's entries by partition.
 func statisticsOf(schema *paimon.Schema, delta []paimon.Entry, now time.Time) ([]rest.Statistics, error) {
 	all, places := []rest.Statistics{}, map[string]int{}

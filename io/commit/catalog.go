@@ -49,7 +49,7 @@ func (g Guard) WithCatalog(settings map[string]string, path string) (_ Guard, er
 	config, err := store.NewConfig(settings)
 	if err != nil {
 		return g, err
-	} else if g.Kind == Conditional && kind == "rest" {
+	} else if kind == "rest" && (g.Kind == Conditional || g.Settings[declaredKey] != "") {
 		config.Settings[declaredKey] = Conditional
 	}
 	g.Kind, g.Settings = kind, config.Settings

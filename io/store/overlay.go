@@ -1,10 +1,10 @@
 package store
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/lakedredge/dredge/io/internal/overlay"
@@ -23,25 +23,32 @@ type viewer interface{ View(Store) Store }
 // tableToken ties a table's clients to the source of their settings.
 type tableToken struct {
 	source overlay.Source
-	table  *overlay.Table
+	// table has the settings that the clients last used.
+	table atomic.Pointer[overlay.Table]
 }
 
 // latest returns the wanted ones of the table's newest settings, for a client that has outlived its own.
 func (t *tableToken) latest(ctx context.Context, wanted []string) (map[string]string, error) {
-	table, err := t.source.TableAt(ctx, t.table.Root)
+	table, err := t.source.TableAt(ctx, t.table.Load().Root)
 	if err != nil {
 		return nil, err
+	} else if table != nil {
+		t.table.Store(table)
 	}
-	return foldSettings(cmp.Or(table, t.table).Settings, wanted)
+	return foldSettings(t.table.Load().Settings, wanted)
 }
 
 // renew reports whether a request that was rejected is worth sending again with a new token.
-// A reply to HEAD has no code to make that certain, so the token's time is the only sign.
+// Unless the reply makes that certain, the token's time is the only sign.
 func (t *tableToken) renew(certain bool) bool {
-	if t == nil || t.table.Expires.IsZero() || !certain && time.Until(t.table.Expires) > time.Minute {
+	if t == nil {
 		return false
 	}
-	t.source.Rejected(t.table)
+	table := t.table.Load()
+	if table.Expires.IsZero() || !certain && time.Until(table.Expires) > time.Minute {
+		return false
+	}
+	t.source.Rejected(table)
 	return true
 }
 
@@ -69,7 +76,8 @@ func (r *router) routerFor(ctx context.Context, path string) (*router, error) {
 	}
 	s := r.session
 	s.config.Settings = table.Settings // They stay out of the vault, which never forgets.
-	s.token = &tableToken{r.overlays, table}
+	s.token = &tableToken{source: r.overlays}
+	s.token.table.Store(table)
 	s.config, _ = Recorded{Settings: r.session.config.Settings}.Under(s.config)
 	delete(s.config.Settings, overlay.Key)
 	r.byTable[table.Root] = tableRouter{newRouter(s), table}

@@ -215,16 +215,22 @@ func (d *s3Driver) explainReply(err error, bucket, permission string) error {
 		}
 	}
 	if apiErr, ok := errors.AsType[smithy.APIError](err); ok {
-		err := s3CodeError(status, apiErr.ErrorCode(), apiErr.ErrorMessage(), permission)
-		if expired := slices.Contains(expiredCodes, apiErr.ErrorCode()); (expired || status == http.StatusForbidden || apiErr.ErrorCode() == "BadRequest") && d.session.token.renew(expired) {
-			return classified(ErrUnavailable, "the catalog's token for the table was not accepted: %s", err)
-		}
-		return err
+		return d.codeError(status, apiErr.ErrorCode(), apiErr.ErrorMessage(), permission)
 	}
 	if status >= http.StatusMultipleChoices {
 		return statusError(status, http.StatusText(status), permission)
 	}
 	return transportError(err)
+}
+
+// codeError has a request sent again if a catalog's token may have lapsed. The reply to a HEAD
+// has only a status, which for that is 400 on S3, and on OSS the same 403 as for any denial.
+func (d *s3Driver) codeError(status int, code, message, permission string) error {
+	err, expired := s3CodeError(status, code, message, permission), slices.Contains(expiredCodes, code) || code == "BadRequest"
+	if (expired || status == http.StatusForbidden) && d.session.token.renew(expired) {
+		return classified(ErrUnavailable, "the catalog's token for the table was not accepted: %s", err)
+	}
+	return err
 }
 
 // expiredCodes are S3's and OSS's for temporary keys that have lapsed.

@@ -168,7 +168,7 @@ func (d *s3Driver) deleteBatch(ctx context.Context, bucket string, batch []types
 		results[aws.ToString(deleted.Key)] = nil
 	}
 	for _, failed := range reply.Errors {
-		err := s3CodeError(http.StatusOK, aws.ToString(failed.Code), aws.ToString(failed.Message), s3DeletePermission)
+		err := d.codeError(http.StatusOK, aws.ToString(failed.Code), aws.ToString(failed.Message), s3DeletePermission)
 		results[aws.ToString(failed.Key)] = onPrecondition(err, ErrChanged)
 	}
 	for i, item := range batch {

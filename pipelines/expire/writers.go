@@ -11,7 +11,9 @@ import (
 	"github.com/lakedredge/dredge/transforms/scopes"
 )
 
-// writerNotes names the streaming writers that a plan keeps snapshots for, or takes them from.
+const noteCatalogHold = "held_by_catalog"
+
+// writerNotes names the writers that a plan keeps snapshots for, or takes them from.
 func writerNotes(plan retention.Plan) (notes []sweep.Note) {
 	for _, w := range plan.OverriddenWriters {
 		notes = append(notes, sweep.Note{Code: sweep.NoteWriterOverridden, Message: fmt.Sprintf(
@@ -21,6 +23,10 @@ func writerNotes(plan retention.Plan) (notes []sweep.Note) {
 		notes = append(notes, sweep.Note{Code: sweep.NoteStoppedWriter, Message: fmt.Sprintf(
 			field.Text("snapshot %d and those after it stay for the streaming writer %q, which last committed at %s and needs it to be restored; {WriterTimeRetained} says for how long"),
 			w.Snapshot, w.User, w.Committed.UTC().Format(time.RFC3339))})
+	}
+	if plan.Hold == retention.HeldByCatalog {
+		notes = append(notes, sweep.Note{Code: noteCatalogHold, Message: "some snapshots that are due stay: a writer may have the REST catalog " +
+			"roll a compaction back until the next write, or for a day; and one that only its server has cannot be expired"})
 	}
 	return notes
 }

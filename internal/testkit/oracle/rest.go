@@ -14,8 +14,11 @@ func (p *PyPaimon) Create(table Table, schema Schema) error {
 	return p.Call("create", table, schema, nil)
 }
 
-// CallREST has Java's client make the config call, list the table's branches, list the tables of its
-// database from a page token, and create that database. The answers are not looked at.
-func (j *JVM) CallREST(table Table, pageToken string) error {
-	return j.Call("callRest", table, struct{ PageToken string }{pageToken}, nil)
+// RESTCall has names that no path of a [Table] could hold.
+type RESTCall struct{ Database, Table, PageToken string }
+
+// CallREST has Java's client make the config call, list a table's branches, list the tables of its
+// database from a page token, and create that database. Only the options of catalog are used.
+func (j *JVM) CallREST(catalog Table, names RESTCall) error {
+	return j.Call("callRest", catalog, names, nil)
 }

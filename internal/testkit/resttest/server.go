@@ -23,7 +23,7 @@ import (
 
 // Warehouse is the name that the server answers to, and Token its first bearer token.
 const (
-	Warehouse = "the lake"
+	Warehouse = "the-lake"
 	Token     = "resttest-bearer-token"
 
 	prefix = "cat 1"

@@ -60,12 +60,11 @@ final class Rest {
     }
 
     /** Sends requests with names in the path, with a query and with a body, for their signatures. */
-    record Call(String pageToken) implements Command {
+    record Call(String database, String table, String pageToken) implements Command {
         @Override
         public Object run(TableRef ref) {
             RESTApi api = new RESTApi(options(ref));
-            String database = identifier(ref).getDatabaseName();
-            api.listBranches(identifier(ref));
+            api.listBranches(Identifier.create(database, table));
             api.listTablesPaged(database, 7, pageToken, null, null);
             api.createDatabase(database, Map.of());
             return null;
