@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -24,8 +25,12 @@ import (
 	"github.com/lakedredge/dredge/internal/testkit/resttest"
 	"github.com/lakedredge/dredge/internal/testkit/storetest"
 	"github.com/lakedredge/dredge/internal/testkit/storetest/fakes3"
+	"github.com/lakedredge/dredge/io/catalog"
+	"github.com/lakedredge/dredge/io/format"
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/model/paimon"
+	"github.com/lakedredge/dredge/runners"
+	"github.com/lakedredge/dredge/transforms/scopes"
 )
 
 const retainOne = " --table_conf snapshot.num-retained.min=1 --table_conf snapshot.num-retained.max=1"
@@ -391,6 +396,29 @@ func (r restTable) undoCompaction(t *testing.T, ids []int64) []int64 {
 	return ids[1:]
 }
 
+func TestARollbackJustBeforeOurCommitIsALostRace(t *testing.T) {
+	t.Parallel()
+	for _, reuse := range []bool{false, true} {
+		l := newRESTLake(t, resttest.Config{})
+		table := l.create("t")
+		ids := table.Append(5, "mon")
+		table.Append(1, "tue")
+		var once sync.Once
+		l.Inject(func(r resttest.Request) *resttest.Fault {
+			if r.Call == "POST tables/*/commit" {
+				once.Do(func() {
+					if table.served.RollBack(1); reuse {
+						table.Commit(paimon.CommitAppend, func(*paimon.Snapshot) []paimon.Entry { return nil })
+					}
+				})
+			}
+			return nil
+		})
+		l.dredge(exitDone, "compact --table db.t")
+		table.wantRows(t, ids, 1)
+	}
+}
+
 func TestAWriterCanRollBackACompactionAndReuseItsID(t *testing.T) {
 	t.Parallel()
 	create := func(t *testing.T) (*restLake, restTable, []int64) {
@@ -583,6 +611,59 @@ func TestAnExternalTableIsCommittedByItsFilesUnderItsOwnGuard(t *testing.T) {
 	if table.wantRows(t, ids, 1); l.Counts()["POST tables/*/commit"] > 0 || tokens.Issued.Load() > 0 {
 		t.Errorf("the server was asked %v", l.Counts())
 	}
+}
+
+func TestNoOtherWayToAManagedFolderGoesPastItsServer(t *testing.T) {
+	t.Parallel()
+	l := newRESTLake(t, resttest.Config{Unfiled: 1})
+	table, _ := l.withHiddenRoots("t")
+	plantOrphan(t, table.Root())
+	files := table.Files()
+
+	// A pipeline of one's own, whose author left out Selection.Storage.
+	tables, err := catalog.Find(t.Context(), store.Local(), catalog.Selection{Warehouse: resttest.Warehouse, Database: "db", Settings: l.Settings()})
+	check(t, err)
+	run, err := runners.Start(t.Context(), runners.Options{}, "own", nil)
+	check(t, err)
+	defer func() { check(t, run.Close(t.Context())) }()
+	cleans, err := scopes.Paimon(t.Context(), run.Env, tables, scopes.PaimonParams{})
+	check(t, err)
+	rules, err := format.Of(cleans[0])
+	check(t, err)
+	_, err = rules.Survey(t.Context(), format.Request{Store: store.Local(), Scope: cleans[0], Workers: 1})
+	expiries, expiryErr := scopes.PaimonExpiry(t.Context(), run.Env, tables, scopes.ExpiryParams{})
+	if check(t, expiryErr); !strings.Contains(fmt.Sprint(err), "Selection.Storage") || !strings.Contains(expiries[0].Reason, "Selection.Storage") {
+		t.Errorf("got %v and %q", err, expiries[0].Reason)
+	}
+
+	alias := l.Add("other", "alias")
+	alias.Path = table.Root()
+	alias.SetExternal()
+	if l.dredge(exitFailed, "remove_orphan_files --table other.alias", `in the folder of "db.t"`); !slices.Equal(table.Files(), files) {
+		t.Error("files were deleted through an external table")
+	}
+}
+
+func TestASnapshotThatTheServerDoesNotKnowIsKeptAndNotBuiltOn(t *testing.T) {
+	t.Parallel()
+	l := newRESTLake(t, resttest.Config{})
+	table := l.create("t")
+	table.Append(5, "mon")
+	newest, needs := table.Latest(), table.Needs(1)
+	table.Drop("mon")
+	table.Append(5, "tue")
+	maps.Copy(needs, table.Needs(3))
+	l.Inject(func(r resttest.Request) *resttest.Fault {
+		return map[string]*resttest.Fault{
+			"GET tables/*/snapshot": {Status: http.StatusOK, Body: fmt.Sprintf(`{"snapshot": {"snapshot": %s}}`, newest.Raw)},
+			"POST tables/*/commit":  {Status: http.StatusOK, Body: `{"success": false}`},
+		}[r.Call]
+	})
+	plantOrphan(t, table.Root())
+	l.dredge(exitDone, "remove_orphan_files --table db.t")
+	l.dredge(exitDone, "expire_snapshots --table db.t --retain_min 1 --retain_max 1")
+	l.dredge(exitFailed, "compact --table db.t", "does not know")
+	table.wantFiles(t, "the server's newest snapshot, or the folder's,", needs)
 }
 
 func TestWorkersAskARESTCatalogAndNoSecretTravels(t *testing.T) {

@@ -67,7 +67,7 @@ func (w *Work) open(ctx context.Context) error {
 		return err
 	}
 	w.Schema = w.WithOptions(schema)
-	return paimonfmt.CheckType(schema)
+	return cmp.Or(paimonfmt.CheckType(schema), paimonfmt.CheckServed(w.Branch, w.Table.Served))
 }
 
 // WithOptions returns a copy of a schema with the job's options.

@@ -26,6 +26,9 @@ type Table struct {
 	// Linked says that the folder, or its database's, is a symbolic link that a
 	// scan came across. Jobs skip it.
 	Linked bool `json:"linked,omitempty"`
+	// Served says that a REST catalog manages it, and may have roots that its folder lacks. Jobs
+	// refuse it unless their store comes from [Selection.Storage].
+	Served bool `json:"served,omitempty"`
 }
 
 // String returns "database.name".

@@ -42,6 +42,7 @@ func init() {
 		if err != nil {
 			return nil, err
 		}
+		c.store = config.Store
 		return c, nil
 	})
 }
@@ -57,6 +58,8 @@ type restCatalog struct {
 	settings       paimon.Options
 	onlyInFolder   []string
 	skipUnreadable bool
+	// store is nil unless the catalog was opened for a commit or a listing.
+	store store.Store
 }
 
 // openREST returns a catalog also beside an error, so that a job with wrong settings has a view that fails.
@@ -170,7 +173,7 @@ func locationOf(described rest.Table) (string, error) {
 }
 
 func (s *restScan) add(database, name string, described rest.Table) {
-	t := Table{Database: database, Name: name}
+	t := Table{Database: database, Name: name, Served: !described.External}
 	var err error
 	if typeOf(described) != "" || strings.Contains(name, "$") { // The latter is a branch, or a system table.
 		return

@@ -13,8 +13,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/lakedredge/dredge/io/internal/rest"
 	"github.com/lakedredge/dredge/io/store"
@@ -24,14 +24,8 @@ import (
 
 const maxDocumentBytes = paimon.MaxJSONBytes
 
-// servedTable is what a process remembers of the server's answers about a table. That only
+// branchMemo is what a process remembers of the server's answers about a branch. That only
 // says where to look for a file: every listing asks afresh.
-type servedTable struct {
-	// described says that the server has been asked whether the table is managed, or external.
-	described, managed atomic.Bool
-	branches           sync.Map // Name to *branchMemo.
-}
-
 type branchMemo struct {
 	// newest is the id that the server last gave, and unfiled the oldest that last had no file.
 	newest, unfiled atomic.Int64
@@ -51,22 +45,38 @@ type servedBranch struct {
 func (v restView) branchOf(ctx context.Context, t *tableStorage, branch string) (*servedBranch, error) {
 	if err := t.checkAlone(); err != nil {
 		return nil, err
+	} else if !t.table.Served {
+		return nil, v.source.checkNotServed(ctx, t.table)
 	}
-	name := rest.Name{Database: t.table.Database, Table: t.table.Name}
-	if !t.served.described.Load() {
-		described, err := v.source.server.describe(ctx, name, t.table.Path)
-		if err != nil {
-			return nil, err
-		}
-		t.served.managed.Store(!described.External)
-		t.served.described.Store(true)
-	}
-	if !t.served.managed.Load() {
-		return nil, nil
-	}
-	name.Branch = branch
-	memo, _ := t.served.branches.LoadOrStore(branch, new(branchMemo))
+	name := rest.Name{Database: t.table.Database, Table: t.table.Name, Branch: branch}
+	memo, _ := t.branches.LoadOrStore(branch, new(branchMemo))
 	return &servedBranch{v.source.server, memo.(*branchMemo), name, table.Open(v.Store, t.table.Path).Branch(branch)}, nil
+}
+
+// checkNotServed refuses an external table that is another name for a managed one's folder.
+// Through that name the server's roots would go unseen.
+func (s *storageSource) checkNotServed(ctx context.Context, external Table) error {
+	if err := s.listing.Acquire(ctx, 1); err != nil {
+		return err
+	}
+	defer s.listing.Release(1)
+	if time.Since(s.servedListedAt) > longestRenewal {
+		scan := restScan{restCatalog: s.server}
+		// The right to maintain one database need not be the right to list the others.
+		if err := scan.addAll(ctx, ""); err != nil && rest.Status(err) != http.StatusForbidden {
+			return err
+		}
+		s.servedAt, s.servedListedAt = map[string]Table{}, time.Now()
+		for _, t := range scan.tables {
+			if t.Served {
+				s.servedAt[t.Path] = t
+			}
+		}
+	}
+	if managed, ok := s.servedAt[external.Path]; ok {
+		return fmt.Errorf("%q is an external table in the folder of %q, which the REST catalog manages; select that one instead", external, managed)
+	}
+	return nil
 }
 
 func isMoved(err error) bool {

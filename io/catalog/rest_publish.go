@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,11 +41,25 @@ func (c *restCatalog) Publish(ctx context.Context, commit Commit) error {
 	published, err := c.publish(ctx, commit)
 	switch {
 	case err == nil && !published:
-		return fmt.Errorf("the REST catalog did not take snapshot %d on top of %d: %w", commit.Snapshot.ID, commit.Base.ID, store.ErrExists)
+		return cmp.Or(c.checkBaseKnown(ctx, commit), fmt.Errorf("the REST catalog did not take snapshot %d on top of %d: %w", commit.Snapshot.ID, commit.Base.ID, store.ErrExists))
 	case err == nil, ctx.Err() != nil, errors.Is(err, store.ErrUnavailable), errors.Is(err, store.ErrThrottled):
 		return err
 	}
 	return denied{err}
+}
+
+// checkBaseKnown ends the attempts to build on a snapshot that has a file, and is ahead of the server's newest.
+func (c *restCatalog) checkBaseKnown(ctx context.Context, commit Commit) error {
+	if c.store == nil {
+		return nil
+	}
+	branch := table.Open(c.store, commit.Table.Path).Branch(commit.Branch)
+	if newest, err := branch.Hint(ctx, table.LatestSnapshotHint); err != nil || newest >= commit.Base.ID {
+		return nil
+	} else if _, err := c.store.Stat(ctx, branch.SnapshotPath(commit.Base.ID)); err != nil {
+		return nil // A rollback took it, and the next attempt has another base.
+	}
+	return denied{fmt.Errorf("the REST catalog does not know %q, as if a writer had gone past it, or a rollback had not finished", branch.SnapshotPath(commit.Base.ID))}
 }
 
 func (c *restCatalog) publish(ctx context.Context, commit Commit) (bool, error) {

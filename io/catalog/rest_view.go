@@ -115,7 +115,7 @@ func (v restView) failure(ctx context.Context, err error) error {
 func (v restView) Traits(path string) store.Traits {
 	traits := v.Store.Traits(path)
 	if t := v.source.find(path); t != nil {
-		traits.Served = t.served.managed.Load()
+		traits.Served = t.table.Served
 	}
 	return traits
 }

@@ -93,10 +93,13 @@ type storageSource struct {
 	server    *restCatalog
 	serverErr error
 
-	// listing is held while the catalog is listed, and guards listedAt and notTables.
+	// listing is held while the catalog is listed, and guards the next four.
 	listing   *semaphore.Weighted
 	listedAt  time.Time
 	notTables map[string]time.Time
+	// servedAt has the managed tables of a whole REST catalog by path, if any external one is selected.
+	servedAt       map[string]Table
+	servedListedAt time.Time
 	// tables maps a path to its *tableStorage.
 	tables sync.Map
 	listed atomic.Bool
@@ -105,7 +108,8 @@ type storageSource struct {
 type tableStorage struct {
 	// rival is set if the catalog has another table at the same path.
 	table, rival Table
-	served       servedTable
+	// branches maps the name of each branch of a REST catalog's table to its *branchMemo.
+	branches sync.Map
 	// rejected are the last settings that the store has said are out of date.
 	rejected atomic.Pointer[overlay.Table]
 	// asking guards the rest.

@@ -200,7 +200,7 @@ func (c Config) LocalSettings() (process, machine []string) {
 
 // namesLocalFile reports whether a setting's plain value is a path on this machine.
 func namesLocalFile(key, value string) bool {
-	switch wantedAs([]string{gcsKeyFile, gcsFederationFile, kerberos.OptionKeytab, kerberos.OptionOldKeytab, kerberos.OptionConfig, hadoopconf.OptionDir}, key) {
+	switch wantedAs([]string{gcsKeyFile, gcsFederationFile, kerberos.OptionKeytab, kerberos.OptionOldKeytab, kerberos.OptionConfig, hadoopconf.OptionDir, "dlf.token-path"}, key) {
 	case "":
 		return false
 	case kerberos.OptionConfig:

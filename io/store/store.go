@@ -147,8 +147,8 @@ type Traits struct {
 	// OnThisMachine is true if other machines do not see the files. A cluster's workers
 	// refuse such paths, and a run's own records there do not count against the rate limit.
 	OnThisMachine bool
-	// Served is true within a table that a REST catalog manages, once any of its metadata has
-	// been read. A writer may then roll a compaction back, and what only the server has is
+	// Served is true within a table that a REST catalog manages, once the store has read
+	// any of its metadata. A writer may then roll a compaction back, and what only the server has is
 	// listed as a file with no Modified time. No [Scheme] sets it.
 	Served bool
 }

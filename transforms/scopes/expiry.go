@@ -1,6 +1,7 @@
 package scopes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -96,7 +97,7 @@ func (e *Expiry) decide(ctx context.Context, st store.Store, t catalog.Table, pa
 		return fmt.Errorf("it has no branch %q", params.Branch)
 	} else if errors.Is(err, table.ErrNoSchema) {
 		return paimonfmt.WhyNoSchema(ctx, branch)
-	} else if err != nil {
+	} else if err := cmp.Or(err, paimonfmt.CheckServed(branch, t.Served)); err != nil {
 		return err
 	}
 	e.Duties = retention.UnperformedDuties(schema.Options)

@@ -54,6 +54,9 @@ func Paimon(ctx context.Context, env transforms.Env, tables []catalog.Table, par
 		if params.WriterTimeRetained > 0 {
 			scopes[i].Settings[paimonfmt.WriterTimeRetained] = params.WriterTimeRetained.String()
 		}
+		if t.Served {
+			scopes[i].Settings[paimonfmt.Served] = "true"
+		}
 		if t.Linked {
 			scopes[i].Settings[paimonfmt.SkipReason] = errLinked.Error()
 		}

@@ -3,6 +3,7 @@
 package paimonfmt
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,7 +57,7 @@ func (rules) Survey(ctx context.Context, req format.Request) (format.Survey, err
 		err = WhyNoSchema(ctx, t)
 	}
 	if err == nil {
-		err = checkNotInPartition(ctx, t)
+		err = cmp.Or(CheckServed(t, settings[Served] != ""), checkNotInPartition(ctx, t))
 	}
 	if err != nil {
 		return format.Survey{}, err

@@ -15,6 +15,18 @@ import (
 // rollbackWindow is how long a write is taken to last, as in orphan removal's default cutoff.
 const rollbackWindow = 24 * time.Hour
 
+// Served is the key, among a scope's settings, that marks a table which a REST catalog manages.
+const Served = "served"
+
+// CheckServed refuses such a table if its store would not show the server's roots. Some of the
+// table's metadata must have been read already.
+func CheckServed(t *table.Table, served bool) error {
+	if served && !t.Store().Traits(t.Root()).Served {
+		return errors.New("a REST catalog manages it, and the job's storage does not ask that; pass the store's config through catalog.Selection.Storage")
+	}
+	return nil
+}
+
 // CatalogKeepsFrom returns the oldest of a branch's snapshots that must stay because a REST
 // catalog manages it, or 0. Some of the table's metadata must have been read already.
 //
