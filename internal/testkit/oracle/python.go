@@ -72,6 +72,12 @@ func startPython(unescaping bool) (*PyPaimon, error) {
 	return &PyPaimon{p}, nil
 }
 
+// InstallPython downloads what [Python] needs, and starts nothing.
+func InstallPython() error {
+	_, err := installVenv()
+	return err
+}
+
 // installVenv installs both releases, which share their large dependencies.
 func installVenv() (string, error) {
 	requirements := sourceDir("python", "requirements.txt")
