@@ -22,7 +22,7 @@ func init() {
 			return err
 		}, func() error {
 			_, err := oracle.HDFSJar()
-			return errors.Join(err, oracle.InstallJava(oracle.Paimon1))
+			return errors.Join(err, oracle.InstallJava(oracle.Paimon1), oracle.InstallPython())
 		})
 	}
 }

@@ -96,6 +96,26 @@ func TestInteropEveryJobRunsBesideJavaThroughARESTCatalog(t *testing.T) {
 	t.Logf("Java made %d commits; the requests were %v", report.Steps, l.Counts())
 }
 
+func TestInteropAPrimaryKeyTableIsCompactedThroughARESTCatalog(t *testing.T) {
+	java, l := oracle.Java(t, oracle.Paimon2), newRESTLake(t, resttest.Config{})
+	table := oracle.InREST(l.Settings(), "db", "t")
+	check(t, java.Create(table, oracle.Schema{
+		Columns: oracle.Columns("id BIGINT NOT NULL", "v STRING"), PrimaryKeys: []string{"id"}, Options: map[string]string{"bucket": "2", "write-only": "true"},
+	}))
+	for seed := range int64(3) {
+		_, err := java.Write(table, oracle.Write{IDColumn: "id", FirstID: 5 * seed, Seed: seed, Plain: true})
+		check(t, err)
+	}
+	want, err := java.Digest(table)
+	check(t, err)
+	l.shake()
+	l.dredge(exitDone, "compact --table db.t --compact_strategy full"+retainOne, "Merged 6 files")
+	if got, err := java.Digest(table); got != want {
+		t.Errorf("Java reads %v, want %v: %v", got, want, err)
+	}
+	wantStatistics(t, java, table, l.Table("db", "t"))
+}
+
 func TestInteropJavaRollsBackOurCompactionAfterItsExpiry(t *testing.T) {
 	java, l := oracle.Java(t, oracle.Paimon2), newRESTLake(t, resttest.Config{})
 	table := oracle.InREST(l.Settings(), "db", "t")

@@ -318,6 +318,27 @@ func TestTagsGoThroughTheServerAndARollbackIsRefused(t *testing.T) {
 	}
 }
 
+func TestTheDutiesGoThroughTheServer(t *testing.T) {
+	t.Parallel()
+	l := newRESTLake(t, resttest.Config{Unfiled: 1})
+	table := l.create("t", "tag.automatic-creation", "process-time", "tag.creation-period", "daily", "tag.num-retained-max", "1",
+		"partition.expiration-time", "30 d", "snapshot.num-retained.min", "1", "snapshot.num-retained.max", "1")
+	table.Append(1, "2001-01-01")
+	table.served.Tag("2001-01-01", 1, time.Now(), 0)
+	old := table.Live()[0]
+	table.Drop("2001-01-01")
+	table.Append(1, "2002-02-02")
+	ids := table.Append(5, "2999-01-01")
+	l.shake()
+	l.dredge(exitDone, "compact --table db.t --duties all --dry_run")
+	l.dredge(exitDone, "compact --table db.t --duties all")
+	table.wantRows(t, ids, 1)
+	tags := table.served.Tags()
+	if _, kept := tags["2001-01-01"]; kept || len(tags) != 1 || len(table.Snapshots()) != 1 || table.Exists(table.DataPath(old)) {
+		t.Errorf("the server has the tags %v, and the snapshots %v", tags, table.Snapshots())
+	}
+}
+
 func TestCommitsGoThroughTheServerWithTheirStatistics(t *testing.T) {
 	t.Parallel()
 	l := newRESTLake(t, resttest.Config{Unfiled: 1})
