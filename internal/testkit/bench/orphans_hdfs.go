@@ -5,7 +5,6 @@ import (
 	"errors"
 	"flag"
 	"fmt"
-	"maps"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -25,9 +24,9 @@ import (
 func orphansHDFSBenchmark(flags *flag.FlagSet) func(workspace) error {
 	hdfstest.Isolate(exec.Command("go", "mod", "download").Run, func() error { _, err := oracle.PeersJar(); return err })
 	s := shape{tables: 1, Workload: paimontest.Workload{Snapshots: 100}}
-	flags.IntVar(&s.LiveFiles, "files", 50_000, "live files in the table")
-	flags.IntVar(&s.Partitions, "partitions", 500, "partitions that they are spread over")
-	flags.IntVar(&s.Orphans, "orphans", 5000, "orphans among them")
+	flags.IntVar(&s.LiveFiles, "files", 20_000, "live files in the table")
+	flags.IntVar(&s.Partitions, "partitions", 200, "partitions that they are spread over")
+	flags.IntVar(&s.Orphans, "orphans", 2000, "orphans among them")
 	runs := flags.Int("runs", 3, "runs of each program")
 	return func(w workspace) error {
 		cluster, err := hdfstest.Run(w.dir, hdfstest.Options{})
@@ -52,13 +51,14 @@ type hdfsWarehouse struct {
 	// live is what must be left of it, and orphans a local folder with the rest.
 	live    []string
 	orphans string
+	planted int
 	calls   int64
 	// last has the calls between the last two counts.
 	last map[string]int
 }
 
 func upload(cluster *hdfstest.Cluster, local *warehouse, orphans string) (*hdfsWarehouse, error) {
-	h := &hdfsWarehouse{cluster: cluster, orphans: orphans}
+	h := &hdfsWarehouse{cluster: cluster, orphans: orphans, planted: len(local.orphans)}
 	for _, path := range local.orphans {
 		apart := orphans + strings.TrimPrefix(path, local.root)
 		if err := errors.Join(os.MkdirAll(filepath.Dir(apart), 0o755), os.Rename(path, apart)); err != nil {
@@ -100,11 +100,11 @@ func (h *hdfsWarehouse) countCalls() int64 {
 	return h.calls
 }
 
+func (h *hdfsWarehouse) printCalls() { fmt.Fprintln(os.Stderr, "  calls:", h.last) }
+
 // checkCleaned fails unless exactly the orphans have gone, and brings them back.
 func (h *hdfsWarehouse) checkCleaned() error {
-	for _, method := range slices.Sorted(maps.Keys(h.last)) {
-		fmt.Fprintf(os.Stderr, "    %s %d\n", method, h.last[method])
-	}
+	h.printCalls()
 	if left, _, err := h.list(); err != nil {
 		return err
 	} else if !slices.Equal(left, h.live) {
@@ -118,6 +118,18 @@ func (h *hdfsWarehouse) turn(w workspace, r *race) error {
 	err := r.lap("dredge", func() (cost, error) {
 		return w.runDredge(new(orphansResult), 0, "remove_orphan_files", "--path", table)
 	}, h.checkCleaned)
+	if err != nil {
+		return err
+	}
+	var planned orphansResult
+	err = r.lap("dredge, dry run", func() (cost, error) {
+		return w.runDredge(&planned, 0, "remove_orphan_files", "--path", table, "--dry_run")
+	}, func() error {
+		if h.printCalls(); planned.Orphans != h.planted {
+			return fmt.Errorf("it found %d of %d orphans", planned.Orphans, h.planted)
+		}
+		return nil
+	})
 	if err != nil {
 		return err
 	}

@@ -109,12 +109,12 @@ func (t *transfer) explain(ctx context.Context, err error) error {
 type timedConn struct{ net.Conn }
 
 func (c timedConn) Read(buf []byte) (int, error) {
-	_ = c.Conn.SetReadDeadline(time.Now().Add(replyTimeout)) // If it fails, so does the read.
+	_ = c.SetReadDeadline(time.Now().Add(replyTimeout)) // If it fails, so does the read.
 	return c.Conn.Read(buf)
 }
 
 func (c timedConn) Write(data []byte) (int, error) {
-	_ = c.Conn.SetWriteDeadline(time.Now().Add(replyTimeout))
+	_ = c.SetWriteDeadline(time.Now().Add(replyTimeout))
 	return c.Conn.Write(data)
 }
 

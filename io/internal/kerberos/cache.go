@@ -24,7 +24,7 @@ func (l *Login) fromCache() error {
 	}
 	data, err := os.ReadFile(path)
 	if err != nil {
-		return fmt.Errorf("there is no Kerberos ticket (%s): run kinit, %s", err.Error(), orKeytab)
+		return fmt.Errorf("there is no Kerberos ticket (%s): run kinit, %s", flat(err), orKeytab)
 	}
 	if l.tgt == nil || !bytes.Equal(data, l.cached) {
 		var cache credentials.CCache

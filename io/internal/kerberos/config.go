@@ -43,7 +43,7 @@ func loadConfig(option string) (_ *config.Config, cacheName string, err error) {
 		err = p.readAny(filepath.SplitList(where))
 	}
 	if err != nil {
-		return nil, "", fmt.Errorf("read Kerberos's configuration: %s: give the path of krb5.conf in KRB5_CONFIG or %s", err.Error(), OptionConfig)
+		return nil, "", fmt.Errorf("read Kerberos's configuration: %s: give the path of krb5.conf in KRB5_CONFIG or %s", flat(err), OptionConfig)
 	}
 	text := "[libdefaults]\ndns_lookup_kdc = true\n" // As in MIT's Kerberos and in Java.
 	for _, key := range usedDefaults {
@@ -57,7 +57,7 @@ func loadConfig(option string) (_ *config.Config, cacheName string, err error) {
 	}
 	conf, err := config.NewFromString(text)
 	if err != nil {
-		return nil, "", fmt.Errorf("read Kerberos's configuration in %s: %s", where, err.Error())
+		return nil, "", fmt.Errorf("read Kerberos's configuration in %s: %s", where, flat(err))
 	}
 	conf.DomainRealm = p.domains
 	for realm, kdcs := range p.kdcs {
@@ -130,7 +130,7 @@ func (p profile) readFolder(dir string, depth int) error {
 func (p profile) parse(text string, depth int) (err error) {
 	var section string
 	var blocks []string // The names of the open braces.
-	for line := range strings.Lines(strings.TrimPrefix(text, "\ufeff")) {
+	for line := range strings.Lines(strings.ReplaceAll(strings.TrimPrefix(text, "\ufeff"), "\r", "\n")) {
 		if i := strings.IndexAny(line, "#;"); i >= 0 {
 			line = line[:i]
 		}

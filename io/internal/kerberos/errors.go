@@ -40,3 +40,6 @@ func explain(action string, err error) error {
 	}
 	return fmt.Errorf("%s: %s", action, text)
 }
+
+// flat keeps a cause out of an error's chain. See [ErrUnreachable].
+func flat(err error) string { return err.Error() }

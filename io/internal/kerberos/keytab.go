@@ -78,7 +78,7 @@ func readKeytab(value string) (*keytab.Keytab, error) {
 		}
 		data, err := os.ReadFile(value)
 		if err != nil {
-			return nil, fmt.Errorf("read the keytab: %s: check %s", err.Error(), OptionKeytab)
+			return nil, fmt.Errorf("read the keytab: %s: check %s", flat(err), OptionKeytab)
 		}
 		content, what = string(data), value
 	}
