@@ -16,6 +16,7 @@ import (
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/demo"
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
+	"github.com/lakedredge/dredge/internal/testkit/hivetest"
 	"github.com/lakedredge/dredge/internal/testkit/paimontest"
 )
 
@@ -107,13 +108,25 @@ func TestEverySpellingOfADryRunDeletesNothing(t *testing.T) {
 		cleanShop + "--dry_run", cleanShop + "--dry_run true", cleanShop + "--dry-run=TRUE", cleanShop + "-dry_run True --table *",
 		cleanShop + "--dry_run --dry_run TRUE --database shop",
 		"Remove-Orphan-Files --dry_run -warehouse file:$W --all-databases",
-		"remove_orphan_files --dry_run --warehouse /nowhere --catalog_conf warehouse=$W --catalog_conf metastore=hive --database shop",
+		"remove_orphan_files --dry_run --warehouse /nowhere --catalog_conf warehouse=$W --database shop",
 	} {
 		if got := s.clean(line, exitDone, 0); !strings.Contains(got.stdout, fmt.Sprintf("found %d orphan files", sampleOrphans)) || got.stderr != "" {
 			t.Errorf("%s:\n%s%s", line, got.stdout, got.stderr)
 		}
 	}
 	s.clean(cleanShop+"--dry_run false", exitDone, sampleOrphans)
+}
+
+func TestFoldersServeWhereNoHiveMetastoreDoes(t *testing.T) {
+	down, stop := hivetest.StartFake(t).AddServer(t)
+	stop()
+	for _, settings := range []string{"", " --catalog_conf uri=" + down} {
+		s := newSample(t)
+		got := s.clean(cleanShop+"--catalog_conf metastore=hive"+settings, exitDone, sampleOrphans)
+		if strings.Count(got.stderr, "\n") != 1 || !strings.Contains(got.stderr, "tables are found by their folders") {
+			t.Errorf("%s: want one warning, got:\n%s", settings, got.stderr)
+		}
+	}
 }
 
 func TestMistakesGiveAShortErrorAndDeleteNothing(t *testing.T) {

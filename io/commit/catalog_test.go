@@ -54,7 +54,7 @@ func (locker) Hold(ctx context.Context, t catalog.Table, branch string, publish 
 }
 
 func TestCatalogIsTheGuardWhereItsWritersHaveItSo(t *testing.T) {
-	const jdbc = "metastore=JDBC uri=jdbc:postgresql://db/lake "
+	const jdbc, hive = "metastore=JDBC uri=jdbc:postgresql://db/lake ", "metastore=Hive uri=thrift://localhost:9083 "
 	for _, test := range []struct{ given, settings, path, want string }{
 		{"", jdbc, "/lake", "guard "},
 		{"", jdbc, "s3://lake", "guard jdbc"},
@@ -64,6 +64,15 @@ func TestCatalogIsTheGuardWhereItsWritersHaveItSo(t *testing.T) {
 		{"jdbc", "uri=jdbc:postgresql://db/lake", "/lake", "guard jdbc"},
 		{"test", jdbc, "s3://lake", "guard test"},
 		{"conditional", "metastore=hive", "s3://lake", "guard conditional"},
+		{"", "metastore=hive", "s3://lake", "guard "},
+		{"", hive, "/lake", "guard "},
+		{"", hive, "s3://lake", "guard hive"},
+		{"conditional", hive + "lock.enabled=true lock.type=hive", "/lake", "guard hive"},
+		{"", hive + "lock.type=jdbc", "s3://lake", "lock.type=jdbc is not supported: dredge can take only the catalog's own lock"},
+		{"conditional", hive + "lock.type=jdbc", "s3://lake", "guard conditional"},
+		{"test", hive, "s3://lake", "guard test"},
+		{"", "metastore=hive lock.enabled=true", "/lake",
+			"lock.enabled=true asks for Hive's lock, but no Hive metastore is named; set uri=thrift://host:9083 or hive-conf-dir, or pass Guard.Kind conditional"},
 		{"", "metastore=locker", "s3://lake", "guard locker"},
 		{"conditional", "metastore=server lock.enabled=false", "/lake", "guard server"},
 		{"test", "metastore=server", "/lake", "metastore=server publishes the table's snapshots itself, so the commit guard test cannot be used"},
@@ -82,9 +91,11 @@ func TestCatalogIsTheGuardWhereItsWritersHaveItSo(t *testing.T) {
 			t.Errorf("%+v: got %q", test, got)
 		}
 	}
-	hive := commit.Guard{Kind: "hive", Settings: map[string]string{"metastore": "hive"}}
-	if _, err := commit.New(store.Local(), commit.Config{User: "us", Guard: hive}); err == nil {
-		t.Error("a catalog that neither locks nor publishes passed for a guard")
+	for _, kind := range []string{"filesystem", "hive"} {
+		guard := commit.Guard{Kind: kind, Settings: map[string]string{"metastore": kind}}
+		if _, err := commit.New(store.Local(), commit.Config{User: "us", Guard: guard}); err == nil {
+			t.Errorf("metastore=%s, with no lock to take, passed for a guard", kind)
+		}
 	}
 }
 

@@ -50,7 +50,7 @@ func Anew() []string {
 }
 
 func isCloudVariable(name string) bool {
-	for _, prefix := range []string{"AWS_", "GOOGLE_", "GCE_", "GCLOUD_", "CLOUDSDK_", "HADOOP_", "KRB5", "OSS_", "STORAGE_EMULATOR_", "EXPERIMENTAL_GOOGLE_"} {
+	for _, prefix := range []string{"AWS_", "GOOGLE_", "GCE_", "GCLOUD_", "CLOUDSDK_", "HADOOP_", "KRB5", "OSS_", "HIVE_CONF_DIR", "STORAGE_EMULATOR_", "EXPERIMENTAL_GOOGLE_"} {
 		if strings.HasPrefix(name, prefix) {
 			return true
 		}
