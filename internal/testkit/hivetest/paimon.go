@@ -27,8 +27,12 @@ func (p Paimon) Create(table string, options ...string) {
 	p.do("create", table, With(nil, options...), nil)
 }
 
-// CreatePlain creates an external table of Hive's own kind, in a database that exists.
-func (p Paimon) CreatePlain(table, location string) { p.do("createPlain", table, location, nil) }
+// Register adds an external table with the partitions a and b, of Paimon's kind or of
+// Hive's own. It writes no schema. Unlike the rest, it and Partitions work with Hive 4.
+func (p Paimon) Register(table, location string, paimon bool) {
+	p.t.Helper()
+	p.do("register", table, map[string]any{"Location": location, "Paimon": paimon}, nil)
+}
 
 // TryWrite commits one row.
 func (p Paimon) TryWrite(table, dt string, id int64) error {

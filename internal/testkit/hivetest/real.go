@@ -39,10 +39,10 @@ type JVM struct {
 	replies *json.Decoder
 }
 
-// database keeps a metastore's tables in the memory of its process.
+// database keeps a metastore's tables in the memory of its process, and has it fail without long retries.
 var database = map[string]string{
 	"javax.jdo.option.ConnectionURL": "jdbc:derby:memory:hive;create=true", "datanucleus.schema.autoCreateAll": "true",
-	"hive.metastore.schema.verification": "false",
+	"hive.metastore.schema.verification": "false", "hive.hmshandler.retry.interval": "10ms",
 }
 
 func start(t testing.TB, jar func() (string, error), properties map[string]string, args ...string) *JVM {

@@ -73,6 +73,12 @@ func Start(t testing.TB) *Server {
 	return s
 }
 
+// Install downloads the server, for a test that will start it where nothing can be downloaded.
+func Install() error {
+	_, err := oracle.Install("seaweedfs", release, install)
+	return err
+}
+
 func install(dir string) error {
 	cmd := exec.Command("micromamba", "create", "--yes", "--quiet", "--prefix", filepath.Join(dir, "env"), "--channel", "conda-forge", release)
 	if output, err := cmd.CombinedOutput(); err != nil {

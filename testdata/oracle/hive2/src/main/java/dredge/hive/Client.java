@@ -28,6 +28,7 @@ import org.apache.paimon.types.DataTypes;
 /** One request about a table of Paimon's Hive catalog. Its columns are id and dt, by which it is partitioned. */
 final class Client {
     private static final Map<JsonNode, HiveCatalog> CATALOGS = new HashMap<>();
+    private static final Map<List<Object>, Table> WRITTEN = new HashMap<>();
     private static CompletableFuture<Void> release;
     private static Thread holder;
 
@@ -47,10 +48,10 @@ final class Client {
     }
 
     Object run(String command, JsonNode args) throws Exception {
-        IMetaStoreClient metastore = command.equals("write") ? null : catalog.getHmsClient();
+        IMetaStoreClient metastore = catalog.getHmsClient();
         switch (command) {
             case "create" -> create(strings(args));
-            case "createPlain" -> createPlain(metastore, args.asText());
+            case "register" -> register(metastore, args.get("Location").asText(), args.get("Paimon").asBoolean());
             case "write" -> write(args.get("ID").asLong(), args.get("Partition").asText());
             case "branch" -> branch(args.asText());
             case "markDone" -> catalog.createPartitions(name, List.of(Map.of("dt", args.asText() + ".done")));
@@ -79,18 +80,31 @@ final class Client {
                 .column("id", DataTypes.BIGINT()).column("dt", DataTypes.STRING()).partitionKeys("dt").options(options).build(), false);
     }
 
-    /** Creates a table of Hive's own kind. */
-    private void createPlain(IMetaStoreClient metastore, String location) throws Exception {
+    /** Creates an external table with the partitions a and b, by Hive's own client. */
+    private void register(IMetaStoreClient metastore, String location, boolean paimon) throws Exception {
+        catalog.createDatabase(name.getDatabaseName(), true);
         var table = org.apache.hadoop.hive.ql.metadata.Table.getEmptyTable(name.getDatabaseName(), name.getTableName());
         table.getSd().setCols(List.of(new FieldSchema("id", "bigint", null)));
+        table.setPartitionKeys(List.of(new FieldSchema("dt", "string", null)));
         table.getSd().setLocation(location);
+        if (paimon) {
+            table.getSd().setInputFormat("org.apache.paimon.hive.mapred.PaimonInputFormat");
+            table.getSd().setOutputFormat("org.apache.paimon.hive.mapred.PaimonOutputFormat");
+        }
         table.setTableType("EXTERNAL_TABLE");
         table.putToParameters("EXTERNAL", "TRUE");
         metastore.createTable(table);
+        for (String dt : List.of("a", "b")) {
+            metastore.appendPartition(name.getDatabaseName(), name.getTableName(), List.of(dt));
+        }
     }
 
     private void write(long id, String partition) throws Exception {
-        BatchWriteBuilder builder = catalog.getTable(name).newBatchWriteBuilder();
+        List<Object> key = List.of(catalog, name);
+        if (!WRITTEN.containsKey(key)) {
+            WRITTEN.put(key, catalog.getTable(name));
+        }
+        BatchWriteBuilder builder = WRITTEN.get(key).newBatchWriteBuilder();
         BatchTableWrite write = builder.newWrite();
         BatchTableCommit commit = builder.newCommit();
         write.write(GenericRow.of(id, BinaryString.fromString(partition)));

@@ -1,7 +1,6 @@
 package dredge.hive;
 
 import java.io.File;
-import java.util.Properties;
 import org.apache.hadoop.hive.conf.HiveConf;
 import org.apache.hadoop.hive.metastore.HiveMetaStore;
 import org.apache.hadoop.hive.metastore.txn.TxnDbUtil;
@@ -18,8 +17,7 @@ final class Servers {
 
     /** Returns the path of krb5.conf. The folder gets a keytab for the user, and one for the metastore. */
     static String kdc(String folder) throws Exception {
-        Properties properties = MiniKdc.createConf();
-        MiniKdc kdc = new MiniKdc(properties, new File(folder));
+        MiniKdc kdc = new MiniKdc(MiniKdc.createConf(), new File(folder));
         kdc.start();
         kdc.createPrincipal(new File(folder, "hive.keytab"), "hive/localhost");
         kdc.createPrincipal(new File(folder, "other.keytab"), "other/localhost");
