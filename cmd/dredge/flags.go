@@ -159,7 +159,7 @@ func (f *optionFlags) resolve(tables *tableFlags, branch *string) (map[string]st
 }
 
 func guardFlag(flags *pflag.FlagSet, guard *commit.Guard) {
-	flags.StringVar(&guard.Kind, "commit_guard", "", "needed on an object store, unless a JDBC catalog locks; the `guard` conditional says that no other writer overwrites snapshots")
+	flags.StringVar(&guard.Kind, "commit_guard", "", "needed on an object store, unless the catalog locks; the `guard` conditional says that no other writer overwrites snapshots")
 }
 
 func warnUnused(flag, key string) {

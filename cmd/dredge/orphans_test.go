@@ -123,7 +123,7 @@ func TestFoldersServeWhereNoHiveMetastoreDoes(t *testing.T) {
 	for _, settings := range []string{"", " --catalog_conf uri=" + down} {
 		s := newSample(t)
 		got := s.clean(cleanShop+"--catalog_conf metastore=hive"+settings, exitDone, sampleOrphans)
-		if strings.Count(got.stderr, "\n") != 1 || !strings.Contains(got.stderr, "tables are found by their folders") {
+		if strings.Count(strings.ToLower(got.stderr), "warn") != 1 || !strings.Contains(got.stderr, "tables are found by their folders") {
 			t.Errorf("%s: want one warning, got:\n%s", settings, got.stderr)
 		}
 	}

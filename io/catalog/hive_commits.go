@@ -123,15 +123,20 @@ func (c *hiveCatalog) CheckLock(ctx context.Context, t Table) error {
 	return noLock(err)
 }
 
-// slowRefusals holds, by settings and table, the time.Time until which an optional lock
-// is not asked for. Otherwise each commit would wait for a metastore that does not answer.
-var slowRefusals sync.Map
+var (
+	// slowRefusals holds the time.Time until which an optional lock is not asked for, by
+	// settings, or by those and a table. Otherwise each commit would wait for the same answer.
+	slowRefusals sync.Map
+	// toldUnlocked holds the settings for which the log has said that there is no lock.
+	toldUnlocked sync.Map
+)
 
 func (c *hiveCatalog) Hold(ctx context.Context, t Table, branch string, publish func(context.Context) error) error {
-	key, started := fmt.Sprint(c.config.Settings, t.Path), time.Now()
-	until, refusedBefore := slowRefusals.Load(key)
-	if refusedBefore && started.Before(until.(time.Time)) {
-		return publish(ctx)
+	settings, started := fmt.Sprint(c.config.Settings), time.Now()
+	for _, key := range []string{settings, settings + t.Path} {
+		if until, refused := slowRefusals.Load(key); refused && started.Before(until.(time.Time)) {
+			return publish(ctx)
+		}
 	}
 	owners, err := c.ownersOf(ctx, t)
 	if err == nil {
@@ -142,15 +147,14 @@ func (c *hiveCatalog) Hold(ctx context.Context, t Table, branch string, publish 
 	}
 	if !c.lockIsOptional() || errors.Is(err, errMoved) || ctx.Err() != nil {
 		return cmp.Or(ctx.Err(), noLock(err))
-	} else if !refusedBefore {
+	} else if _, told := toldUnlocked.LoadOrStore(settings, true); !told {
 		slog.Info(field.Text("committing without Hive's lock, as {Guard.Kind} conditional allows"), "table", t.String(), "reason", err)
 	}
-	const slow, longestPause = time.Second, time.Minute
-	pause := time.Duration(0)
-	if time.Since(started) > slow {
-		pause = longestPause
+	if slow := time.Since(started) > time.Second; slow && c.client == nil {
+		slowRefusals.Store(settings, time.Now().Add(time.Minute))
+	} else if slow {
+		slowRefusals.Store(settings+t.Path, time.Now().Add(time.Minute))
 	}
-	slowRefusals.Store(key, time.Now().Add(pause))
 	return publish(ctx)
 }
 

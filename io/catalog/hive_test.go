@@ -105,7 +105,7 @@ func (l *lake) wantNoTables(sel catalog.Selection, cause string) {
 }
 
 func TestHiveSaysWhichTablesThereAreAndWhere(t *testing.T) {
-	l := newLake(t, "w/db.db/a", "w/db.db/moved", "w/db.db/unlisted", "w/db.db/text", "outside/moved", "outside/p", "w/Shop.db/Orders", "w/db.db/bare")
+	l := newLake(t, "w/db.db/a", "w/db.db/moved", "w/db.db/unlisted", "w/db.db/text", "outside/moved", "w/Shop.db/Orders", "w/db.db/bare")
 	l.register("db.a", "w/db.db/a")
 	l.register("db.moved", "outside/moved")
 	l.register("db.gone", "w/db.db/gone")
@@ -114,13 +114,15 @@ func TestHiveSaysWhichTablesThereAreAndWhere(t *testing.T) {
 		hivetest.Table{Database: "db", Name: "bare"},
 		hivetest.Table{Database: "db", Name: "text", Location: l.root + "/w/db.db/text", Foreign: true},
 		hivetest.Table{Database: "db", Name: "objects", Location: l.root + "/objects", Parameters: map[string]string{"type": "object-table"}},
-		hivetest.Table{Database: "other", Name: "p", Location: l.root + "/invented", Parameters: map[string]string{"paimon_location": l.root + "/outside/p"}},
+		hivetest.Table{Database: "other", Name: "p", Location: l.root + "/invented", Parameters: map[string]string{"paimon_location": l.root + "/outside/other.db/p"}},
+		hivetest.Table{Database: "other", Name: "q", Location: l.root + "/q", Parameters: map[string]string{"paimon_location": l.root + "/copied"}},
 	)
 	const inDB = "db.a@w/db.db/a db.bare@w/db.db/bare db.gone@w/db.db/gone db.moved@outside/moved"
-	l.wantTables(l.selection(""), "Shop.Orders@w/Shop.db/Orders "+inDB+" other.p@outside/p")
+	l.wantTables(l.selection(""), "Shop.Orders@w/Shop.db/Orders "+inDB+" other.p@outside/other.db/p other.q@q")
 	l.wantTables(l.selection("db"), inDB)
 	l.wantTables(l.selection("db.moved"), "db.moved@outside/moved")
-	l.wantTables(l.selection("other", "location-in-properties", "false"), "other.p@invented")
+	l.wantTables(l.selection("other", "location-in-properties", "false"), "other.p@invented other.q@q")
+	l.wantTables(l.selection("other", "location-in-properties", "TRUE"), "other.p@outside/other.db/p other.q@copied")
 	l.wantTables(l.selection("SHOP.orders"), "SHOP.orders@w/Shop.db/Orders")
 	l.wantNoTables(l.selection("db.text"), "another kind of table")
 	l.wantNoTables(l.selection("db.gone"), "no Paimon table is there")

@@ -2,12 +2,14 @@ package compact
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/lakedredge/dredge/internal/field"
 	"github.com/lakedredge/dredge/internal/par"
 	"github.com/lakedredge/dredge/internal/stall"
 	"github.com/lakedredge/dredge/io/catalog"
+	"github.com/lakedredge/dredge/io/commit"
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/pipelines/internal/launch"
@@ -23,7 +25,14 @@ func selectTables(ctx context.Context, st store.Store, found []catalog.Table, co
 		reasons[i] = reasonToSkip(ctx, st, found[i], 10*time.Second)
 		return nil
 	})
+	// A catalog may keep some tables on a store that needs a guard, where its warehouse needs none.
+	guarded := func(t catalog.Table) bool { return config.Guard.Allows(t.Path) == nil }
+	warehouse, _ := store.Canonical(config.Tables.Location())
+	goesOn := config.Guard.Allows(warehouse) == nil && slices.ContainsFunc(found, guarded)
 	for i, t := range found {
+		if reasons[i] == "" && goesOn && !guarded(t) {
+			reasons[i] = commit.ErrUnguarded.Error()
+		}
 		if reasons[i] == "" {
 			tables = append(tables, t.Target(config.overrides()))
 		} else {

@@ -110,7 +110,8 @@ func (s *scheduler) begin(ctx context.Context) error {
 		return err
 	}
 	choice.Warn()
-	s.selection = choice.Again(s.config.Tables)
+	s.config.Tables = choice.Again(s.config.Tables)
+	s.selection = s.config.Tables
 	var names []string
 	for _, t := range slices.Concat(choice.Tables, choice.LeftOut) {
 		names = append(names, nameInRules(t))

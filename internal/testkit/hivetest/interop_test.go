@@ -20,6 +20,7 @@ import (
 	"github.com/lakedredge/dredge/internal/testkit/hivetest"
 	"github.com/lakedredge/dredge/internal/testkit/netns"
 	"github.com/lakedredge/dredge/internal/testkit/storetest"
+	"github.com/lakedredge/dredge/internal/testkit/storetest/fakes3"
 	"github.com/lakedredge/dredge/internal/testkit/storetest/seaweed"
 	"github.com/lakedredge/dredge/io/catalog"
 	"github.com/lakedredge/dredge/io/commit"
@@ -59,7 +60,9 @@ func TestInteropHiveMetastore(t *testing.T) {
 	t.Run("heartbeats keep a lock", m.heartbeats)
 	t.Run("a lock whose reply is lost is released", m.lostReply)
 	t.Run("partitions are dropped", m.partitions)
+	t.Run("a table with no guard stops no other", m.unguarded)
 	t.Run("maintain", m.maintain)
+	t.Run("a watch and a stream outlast an outage", m.outage)
 	t.Run("on a cluster", m.cluster)
 	t.Run("Hive 4", m.hive4)
 	if starting.Wait(); s3 != nil {
@@ -170,7 +173,7 @@ func (m metastore) listing(t *testing.T) {
 	s.Register("found.text", "file:"+dir+"/text", false)
 	s.Register("found.alias", "file:"+s.root+"/found.db/a", true)
 	must(0, os.RemoveAll(s.root+"/found.db/gone"))
-	want(t, "tables", s.find(s.selection("found", "uri", "thrift://127.0.0.1:1,"+m.uri)),
+	want(t, "tables", s.find(s.selection("found", "location-in-properties", "true", "uri", "thrift://127.0.0.1:1,"+m.uri)),
 		"found.a@found.db/a found.gone@found.db/gone found.outside@../elsewhere found.property@../by property found.within@found.db/a/dt=x/bucket-0/t")
 	want(t, "a table in capitals", s.find(s.selection("FOUND.Outside")), "FOUND.Outside@../elsewhere")
 	for _, name := range []string{"absent", "absent.t", "found.absent"} {
@@ -295,6 +298,61 @@ func (m metastore) maintain(t *testing.T) {
 	want(t, "locks of a compaction and a drop", locks, "[kept.t EXCLUSIVE ACQUIRED kept.t EXCLUSIVE ACQUIRED]")
 	want(t, "partitions", s.Partitions("kept.t"), "dt=2999-01-01")
 	want(t, "rows", s.IDs("kept.t"), "[2 3 4 5 6]")
+}
+
+// Java takes no lock for a warehouse on a disk, whatever the store of a table.
+func (m metastore) unguarded(t *testing.T) {
+	s, s3 := m.site(t, t.TempDir(), "lock.enabled", "false"), fakes3.Start(t)
+	s.Create("mixed.near")
+	s.Write("mixed.near", "x", 1, 2)
+	s3.Upload(t, s.root+"/mixed.db/near", s3.Root+"/mixed.db/far")
+	s.Create("mixed.far", "paimon_location", s3.Root+"/mixed.db/far")
+	config := s.compaction("mixed")
+	config.Runner.Store = s3.Config
+	result := must(compact.Run(t.Context(), config))
+	want(t, "commits, and why not", fmt.Sprintln(result.Commits, result.Tables[0].Name, result.Tables[0].Reason), fmt.Sprintln(1, "mixed.far", commit.ErrUnguarded))
+}
+
+// Each table has a stale copy in the warehouse, which a turn to the folders would compact.
+func (m metastore) outage(t *testing.T) {
+	for database, run := range map[string]func(context.Context, compact.Config) error{
+		"watched": func(ctx context.Context, c compact.Config) error {
+			policy := must(maintain.ParsePolicy([]byte("watch: {look_every: 50ms, idle_look_every: 50ms, list_every: 50ms}")))
+			_, err := maintain.Watch(ctx, maintain.Config{Tables: c.Tables, Policy: policy, Runner: c.Runner})
+			return err
+		},
+		"streamed": func(ctx context.Context, c compact.Config) error {
+			c.TableOptions["continuous.discovery-interval"] = "50 ms"
+			_, err := compact.Stream(ctx, compact.StreamConfig{Config: c})
+			return err
+		},
+	} {
+		s, name, elsewhere := m.site(t, t.TempDir(), "lock.enabled", "false"), database+".t", t.TempDir()+"/t"
+		s.Create(name, "write-only", "true", "path", "file:"+elsewhere)
+		s.Write(name, "x", 1, 2, 3, 4, 5)
+		must(0, os.CopyFS(s.root+"/"+database+".db/t", os.DirFS(elsewhere)))
+		var down atomic.Bool
+		var refused, commits atomic.Int32
+		config := s.compaction(database, func(call storetest.Call) error {
+			if strings.HasPrefix(call.Path, s.root+"/"+database+".db") {
+				t.Errorf("the stale folder was used: %+v", call)
+			}
+			return nil
+		}, atPublishing(func() error { commits.Add(1); return nil }))
+		config.Tables.Settings["uri"] = hivetest.Relay(t, m.uri, "set_ugi", func() bool { return !down.Load() || refused.Add(1) == 0 })
+
+		ctx, stop := context.WithCancel(t.Context())
+		ended := make(chan error, 1)
+		go func() { ended <- run(ctx, config) }()
+		until(t, func() bool { return commits.Load() > 0 || len(ended) > 0 })
+		down.Store(true)
+		until(t, func() bool { return refused.Load() > 1 || len(ended) > 0 })
+		s.Write(name, "y", 6, 7, 8, 9, 10)
+		until(t, func() bool { return commits.Load() > 1 || len(ended) > 0 || t.Failed() })
+		stop()
+		want(t, "the end of "+database, <-ended, nil)
+		want(t, "rows", s.IDs(name), "[1 2 3 4 5 6 7 8 9 10]")
+	}
 }
 
 // Only the launcher has the site file: it is gone by the time a worker waits for the lock.

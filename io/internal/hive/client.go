@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/lakedredge/dredge/io/internal/kerberos"
@@ -25,6 +26,10 @@ type Client struct {
 	next int
 }
 
+// answered holds, for each metastore, the index of the server that last did. Otherwise
+// every commit would first wait for one that is down.
+var answered sync.Map
+
 // Open connects to a metastore. It reads st only for a site file that is kept there.
 func Open(ctx context.Context, settings map[string]string, st store.Store) (*Client, error) {
 	settings, err := resolve(ctx, settings, st)
@@ -39,6 +44,9 @@ func Open(ctx context.Context, settings map[string]string, st store.Store) (*Cli
 		if c.login, err = loginFor(settings); err != nil {
 			return nil, err
 		}
+	}
+	if last, known := answered.Load(c.String()); known {
+		c.next = last.(int)
 	}
 	if err := c.connect(ctx); err != nil {
 		return nil, err
@@ -68,6 +76,7 @@ func (c *Client) connect(ctx context.Context) (err error) {
 		}
 	}
 	if c.conn != nil {
+		answered.Store(c.String(), c.next)
 		return nil
 	}
 	// The cause is flattened, so that it cannot pass for an error of a table's store.

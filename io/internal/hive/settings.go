@@ -188,8 +188,8 @@ type options struct {
 	// callTimeout bounds one request. txnTimeout is zero unless it is set.
 	callTimeout, txnTimeout time.Duration
 	lockWait, maxSleep      time.Duration
-	// ignoresLocationProperty is set by location-in-properties=false.
-	ignoresLocationProperty bool
+	// locationInProperties is in lower case, and is empty unless it is set.
+	locationInProperties string
 }
 
 func readOptions(settings map[string]string) (o options, err error) {
@@ -215,7 +215,7 @@ func readOptions(settings map[string]string) (o options, err error) {
 		}
 	}
 	o.protections = strings.Fields(strings.ToLower(strings.ReplaceAll(p[protectionProperty], ",", " ")))
-	o.ignoresLocationProperty = strings.EqualFold(p[locationKey], "false")
+	o.locationInProperties = strings.ToLower(p[locationKey])
 	var errs [4]error
 	o.lockWait, errs[0] = p.Duration(lockWaitKey, 8*time.Minute)
 	o.maxSleep, errs[1] = p.Duration(maxSleepKey, 8*time.Second)

@@ -40,10 +40,13 @@ var tableShape = shape{1: nil, 7: {2: nil, 3: nil, 4: nil}, 8: {1: nil}, 9: nil}
 func (c *Client) tableOf(database string, r record) Table {
 	storage, parameters := get[record](r, 7), get[dictionary](r, 9)
 	t := Table{Database: database, Name: strings.ToLower(get[string](r, 1)), Location: get[string](storage, 2), PartitionKeys: len(get[list](r, 8).items)}
-	// Where a writer has put the location in a property, the other one is the metastore's
-	// own invention. So the property counts even if we were not told of it.
-	if !c.ignoresLocationProperty {
-		t.Location = cmp.Or(parameters.text("paimon_location"), t.Location)
+	// Where a writer has put the location in a property, the other one is the metastore's own
+	// invention. But a property can also have been copied from another table, so unless we
+	// are told, it counts only if it is this table's folder in some warehouse.
+	property := parameters.text("paimon_location")
+	ownFolder := strings.HasSuffix(strings.ToLower(strings.TrimRight(property, "/")), "/"+database+".db/"+t.Name)
+	if c.locationInProperties == "true" || c.locationInProperties == "" && ownFolder {
+		t.Location = cmp.Or(property, t.Location)
 	}
 	t.Paimon = get[string](storage, 3) == inputFormat && get[string](storage, 4) == outputFormat &&
 		!slices.Contains([]string{"object-table", "format-table", "lance-table", "iceberg-table"}, strings.ToLower(parameters.text("type")))
