@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -108,7 +109,7 @@ func TestEverySpellingOfADryRunDeletesNothing(t *testing.T) {
 		cleanShop + "--dry_run", cleanShop + "--dry_run true", cleanShop + "--dry-run=TRUE", cleanShop + "-dry_run True --table *",
 		cleanShop + "--dry_run --dry_run TRUE --database shop",
 		"Remove-Orphan-Files --dry_run -warehouse file:$W --all-databases",
-		"remove_orphan_files --dry_run --warehouse /nowhere --catalog_conf warehouse=$W --database shop",
+		"remove_orphan_files --dry_run --warehouse /nowhere --catalog_conf warehouse=$W --catalog_conf metastore=hive --database shop",
 	} {
 		if got := s.clean(line, exitDone, 0); !strings.Contains(got.stdout, fmt.Sprintf("found %d orphan files", sampleOrphans)) || got.stderr != "" {
 			t.Errorf("%s:\n%s%s", line, got.stdout, got.stderr)
@@ -120,11 +121,13 @@ func TestEverySpellingOfADryRunDeletesNothing(t *testing.T) {
 func TestFoldersServeWhereNoHiveMetastoreDoes(t *testing.T) {
 	down, stop := hivetest.StartFake(t).AddServer(t)
 	stop()
+	defer slog.SetDefault(slog.Default())
 	for _, settings := range []string{"", " --catalog_conf uri=" + down} {
-		s := newSample(t)
-		got := s.clean(cleanShop+"--catalog_conf metastore=hive"+settings, exitDone, sampleOrphans)
-		if strings.Count(strings.ToLower(got.stderr), "warn") != 1 || !strings.Contains(got.stderr, "tables are found by their folders") {
-			t.Errorf("%s: want one warning, got:\n%s", settings, got.stderr)
+		var log strings.Builder
+		slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
+		newSample(t).clean(cleanShop+"--catalog_conf metastore=hive"+settings, exitDone, sampleOrphans)
+		if strings.Count(log.String(), "level=WARN") != 1 || !strings.Contains(log.String(), "tables are found by their folders") {
+			t.Errorf("%s: want one warning, got:\n%s", settings, &log)
 		}
 	}
 }
