@@ -17,7 +17,7 @@ import (
 )
 
 // snapshotFolder has the stored snapshots, and after the last of them those that only the server
-// has. The newest is always the server's, and LATEST names it. Older ones that have no file have
+// has. The server says which is the newest, and LATEST names it. Older ones that have no file have
 // expired, since Paimon's readers and its expiry go by the files.
 type snapshotFolder struct{ *servedBranch }
 
@@ -110,19 +110,21 @@ func (d snapshotFolder) read(ctx context.Context, f file, limit int64) (_ []byte
 	id, numbered := idOf(f.name)
 	var newest servedSnapshot
 	if !numbered || id >= d.memo.newest.Load() {
-		// After a rollback the file of the newest id may still be the undone snapshot's.
 		if newest, err = d.newest(ctx); err != nil {
 			return nil, false, err
-		} else if newest.id == id && newest.id > 0 {
-			return newest.data, true, nil
 		} else if !numbered && newest.id > 0 {
 			return strconv.AppendInt(nil, newest.id, 10), true, nil
 		}
 	}
 	data, err := d.readFile(ctx, f, limit)
-	if !numbered {
+	switch absent := errors.Is(err, store.ErrNotFound); {
+	case !numbered:
 		return data, false, err
-	} else if !errors.Is(err, store.ErrNotFound) || id > d.memo.newest.Load() {
+	case newest.id == id && id > 0 && (absent || err == nil && !sameSnapshot(data, newest.data)):
+		// After a rollback the file may still be the undone snapshot's. If it is the same one it
+		// is preferred, since a server drops the fields that it does not know.
+		return newest.data, true, nil
+	case !absent || id > d.memo.newest.Load():
 		return normalized(data), false, err
 	}
 	if data, err := d.readUnfiled(ctx, f, id); err != nil || data != nil {

@@ -93,6 +93,17 @@ func TestAnIDThatWasReusedIsTheServersWhateverItsFileSays(t *testing.T) {
 	}
 }
 
+func TestAFieldThatTheServerDropsIsTakenFromTheFile(t *testing.T) {
+	f := newRESTFixture(t, resttest.Config{Unfiled: 1})
+	stored := f.newest()
+	stored.Properties = map[string]string{"row-id-reassign.plan": "a-file"}
+	data, err := stored.Marshal()
+	f.ok(err)
+	if f.plant(f.viewed.SnapshotPath(2), data); f.newest().ReassignPlan() != "a-file" {
+		t.Error("a file that only the stored snapshot names would go unmarked")
+	}
+}
+
 func TestWhatTheServerOwnsIsNotChangedAsAFile(t *testing.T) {
 	f := newRESTFixture(t, resttest.Config{})
 	st, raw, files := f.viewed.Store(), f.newest().Raw, f.writer.Files()

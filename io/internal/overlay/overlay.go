@@ -36,6 +36,6 @@ type Source interface {
 // no request. Package catalog sets it.
 var Open = func(string, map[string]string) Source { return nil }
 
-// Hide has the secrets among some settings redacted until they have expired, or for good if
-// expires is zero. Package store sets it.
-var Hide = func(settings map[string]string, expires time.Time) {}
+// Hide has the secrets among some settings redacted until they expire at some time, or for good
+// if that is zero. Package store sets it.
+var Hide = func(map[string]string, time.Time) {}
