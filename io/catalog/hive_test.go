@@ -319,7 +319,7 @@ func TestOnlyTheOperatorsWordReplacesHivesLock(t *testing.T) {
 			l := lockedLake(t)
 			l.want(l.holdT(commit.Conditional, nil), "", "db.t")
 			test(l)
-			l.want(l.holdT("", nil), "", refused, "Hive's lock cannot be taken", "conditional")
+			l.want(l.holdT("", nil), "", refused, "cannot take Hive's lock", "conditional")
 			l.want(l.holdT(commit.Conditional, nil), "", "no lock")
 		})
 	}

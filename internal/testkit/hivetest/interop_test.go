@@ -230,12 +230,12 @@ func (s site) hold(selection catalog.Selection, work func(context.Context) error
 }
 
 func (m metastore) heartbeats(t *testing.T) {
-	m.uri = m.jvm.Serve(t, map[string]string{"hive.txn.timeout": "3s"})
+	m.uri = m.jvm.Serve(t, map[string]string{"hive.txn.timeout": "6s"})
 	s := m.site(t, t.TempDir())
 	s.Create("beats.t")
 	err := s.hold(s.selection("beats.t"), func(ctx context.Context) error {
-		time.Sleep(4 * time.Second)
-		s.TimeOutLocks("3s")
+		time.Sleep(7 * time.Second)
+		s.TimeOutLocks("6s")
 		want(t, "after the timeout", fmt.Sprint(s.Locks(), ctx.Err()), "[beats.t EXCLUSIVE ACQUIRED] <nil>")
 		until(t, func() bool { s.TimeOutLocks("1ms"); return len(s.Locks()) == 0 })
 		<-ctx.Done()
@@ -399,7 +399,7 @@ func (m metastore) hive4(t *testing.T) {
 	// This server has no tables for locks.
 	config := s.compaction("four")
 	_, err := compact.Run(t.Context(), config)
-	wantError(t, err, "Hive's lock cannot be taken")
+	wantError(t, err, "cannot take Hive's lock")
 	config.Guard.Kind = commit.Conditional
 	want(t, "commits", s.compact(config), 1)
 

@@ -34,7 +34,7 @@ const (
 )
 
 // ErrNoLock means that the metastore gives no lock, and not that someone else has it.
-var ErrNoLock = errors.New("Hive's lock cannot be taken") //nolint:staticcheck // Hive is a name.
+var ErrNoLock = errors.New("cannot take Hive's lock")
 
 // Object is what a lock names: a table, or a branch as "table$branch_name".
 type Object struct{ Database, Name string }

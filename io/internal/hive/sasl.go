@@ -68,7 +68,7 @@ func (c *Client) authenticate(ctx context.Context, to *conn, address string, tim
 	service := kerberos.ServicePrincipal(asking, c.principal, host)
 	session, token, err := c.login.GSSAPI(asking, service, leastProtection(c.protections))
 	if err != nil && asking.Err() != nil {
-		return fmt.Errorf("%s; check the kdc lines of krb5.conf", kerberos.ErrUnreachable.Error())
+		return fmt.Errorf("%w; check the kdc lines of krb5.conf", kerberos.ErrUnreachable)
 	} else if err != nil {
 		return err
 	}
