@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,6 +17,7 @@ import (
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/demo"
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
+	"github.com/lakedredge/dredge/internal/testkit/hivetest"
 	"github.com/lakedredge/dredge/internal/testkit/paimontest"
 )
 
@@ -116,6 +118,20 @@ func TestEverySpellingOfADryRunDeletesNothing(t *testing.T) {
 	s.clean(cleanShop+"--dry_run false", exitDone, sampleOrphans)
 }
 
+func TestFoldersServeWhereNoHiveMetastoreDoes(t *testing.T) {
+	down, stop := hivetest.StartFake(t).AddServer(t)
+	stop()
+	defer slog.SetDefault(slog.Default())
+	for _, settings := range []string{"", " --catalog_conf uri=" + down} {
+		var log strings.Builder
+		slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))
+		newSample(t).clean(cleanShop+"--catalog_conf metastore=hive"+settings, exitDone, sampleOrphans)
+		if strings.Count(log.String(), "level=WARN") != 1 || !strings.Contains(log.String(), "tables are found by their folders") {
+			t.Errorf("%s: want one warning, got:\n%s", settings, &log)
+		}
+	}
+}
+
 func TestMistakesGiveAShortErrorAndDeleteNothing(t *testing.T) {
 	s := newSample(t)
 	for _, c := range []struct {
@@ -155,7 +171,7 @@ func TestMistakesGiveAShortErrorAndDeleteNothing(t *testing.T) {
 		{"remove_orphan_files --warehouse $W", exitUsage, "needs --database"},
 		{"remove_orphan_files --warehouse abfs://nn/w --database shop", exitUsage, "abfs"},
 		{"remove_orphans", exitUsage, "unknown command"},
-		{cleanShop + "--catalog_conf metastore=rest", exitFailed, "REST catalog"},
+		{cleanShop + "--catalog_conf metastore=rest", exitUsage, "needs the setting uri"},
 		{cleanShop + "--table order", exitFailed, `"order" does not exist`},
 		{"remove_orphan_files --warehouse $W --database shoop", exitFailed, `"shoop" does not exist`},
 		{"remove_orphan_files --warehouse $W/typo --database shop", exitFailed, "typo\" does not exist"},
