@@ -189,7 +189,8 @@ func (l *lake) watch() *watch {
 }
 
 func (w *watch) get(path string) (status int, body string) {
-	response := must(http.Get(w.url + path))
+	response, err := http.Get(w.url + path)
+	ok(err)
 	defer func() { _ = response.Body.Close() }()
 	return response.StatusCode, string(must(io.ReadAll(response.Body)))
 }

@@ -76,7 +76,8 @@ func TestInteropSoakBesideFlinkWriters(t *testing.T) {
 		defer endWriting()
 		written <- write()
 	}()
-	for liveFiles(s.path("appended")) == 0 && s.pause(time.Second) { // Flink takes a while to start.
+	for waiting := true; waiting; { // Flink takes a while to start.
+		waiting = liveFiles(s.path("appended")) == 0 && s.pause(time.Second)
 	}
 	ok(os.WriteFile(s.Tables.Warehouse+flakyFile, nil, 0o644))
 	helpers.Go(s.killWatches)

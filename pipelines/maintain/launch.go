@@ -32,9 +32,10 @@ const (
 // the launcher's rate limit and connections.
 func (m *maintainer) launch(batch []*subject, neighbours []catalog.Table, how manner, run func(runners.Options) error) error {
 	runner := m.config.Runner
-	if how == inLauncher {
+	switch how {
+	case inLauncher:
 		runner = runners.Options{Store: runner.Store, Parallelism: runner.Parallelism}
-	} else if how == unaudited {
+	case unaudited:
 		if runner.OnCluster() && runner.Dataflow.StagingLocation == "" { // Workers need some place for the journal.
 			runner.Cluster.TempLocation = cmp.Or(runner.Cluster.TempLocation, runner.AuditLog)
 		}

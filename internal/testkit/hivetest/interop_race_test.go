@@ -104,9 +104,10 @@ func (m metastore) race(t *testing.T, s3 *seaweed.Server, name string, change fu
 	isJavas := func(id int64) bool { return must(history.Snapshot(t.Context(), id)).CommitKind != paimon.CommitCompact }
 	for len(ours) < commitsOfEach && !t.Failed() && !slices.ContainsFunc(ours[max(0, len(ours)-2):], isJavas) {
 		for _, task := range must(compact.Run(t.Context(), config)).Tables[0].Tasks {
-			if task.Status == compaction.Committed {
+			switch task.Status {
+			case compaction.Committed:
 				ours = append(ours, task.SnapshotID)
-			} else if task.Status == compaction.Failed {
+			case compaction.Failed:
 				t.Errorf("a task failed: %+v", task)
 			}
 		}
