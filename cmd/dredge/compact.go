@@ -21,15 +21,17 @@ import (
 )
 
 type compactFlags struct {
-	tables    tableFlags
-	run       runFlags
-	runtime   modeFlags
-	config    compact.Config
-	tableConf []string
-	branch    string
-	idleTime  string
-	duties    []string
-	policy    string
+	tables        tableFlags
+	run           runFlags
+	runtime       modeFlags
+	config        compact.Config
+	tableConf     []string
+	branch        string
+	idleTime      string
+	duties        []string
+	policy        string
+	orderStrategy string
+	orderBy       string
 	// mode is checked, and changes nothing.
 	mode string
 }
@@ -41,7 +43,8 @@ func newCompactCommand(console *ui.Console) *cobra.Command {
 		Short: "Compact an append table or a primary-key table",
 		Example: `  dredge compact --warehouse /data/warehouse --database shop --table orders --dry_run
   dredge compact --warehouse gs://lake/warehouse --database shop --table orders \
-      --where "day >= '2025-03-01'" --commit_guard conditional`,
+      --where "day >= '2025-03-01'" --commit_guard conditional
+  dredge compact --warehouse /data/warehouse --database shop --table orders --order_strategy zorder --order_by customer,amount`,
 		Args: onlyFlags,
 		RunE: func(command *cobra.Command, _ []string) error { return f.compact(command.Context(), console) },
 	}
@@ -51,8 +54,8 @@ func newCompactCommand(console *ui.Console) *cobra.Command {
 	flags.StringVar(&f.config.Partitions.Where, "where", "", "take only the partitions that meet this SQL `condition` on partition keys")
 	flags.StringVar(&f.config.Buckets, "buckets", "", "take only this `list` of a primary-key table's fixed buckets, such as 0-9,20")
 	boolFlag(flags, &f.config.OtherCompactorStopped, "other_compactor_stopped", "the streaming job that used to compact this primary-key table has been stopped")
-	refuseFlag(flags, "order_strategy", "dredge merges files without sorting them")
-	refuseFlag(flags, "order_by", "dredge merges files without sorting them")
+	flags.StringVar(&f.orderStrategy, "order_strategy", "", "sort whole partitions of an append table by this `strategy`: order, zorder or hilbert")
+	flags.StringVar(&f.orderBy, "order_by", "", "the `columns` to sort by, such as customer,day")
 	f.addShared(flags)
 	return command
 }
@@ -85,7 +88,7 @@ func (f *compactFlags) addShared(flags *pflag.FlagSet) {
 	f.runtime.add(flags)
 	flags.StringVar(&f.idleTime, "partition_idle_time", "", "take only the partitions not written for this `duration`, such as 1d")
 	flags.StringArrayVar(&f.tableConf, "table_conf", nil, "replace a table option, as `key=value`; compaction.min.file-num=2 also merges 2 to 4 small files")
-	flags.StringVar(&f.config.Strategy, "compact_strategy", "", "the `strategy` for primary-key tables, full or minor (default: full, or minor with --streaming)")
+	flags.StringVar(&f.config.Strategy, "compact_strategy", "", "the `strategy` for primary-key and clustered tables, full or minor (default: full, or minor for a clustered table or with --streaming)")
 	flags.StringVar(&f.policy, "policy", "", "the `policy` for append tables: paimon, or tiered, which merges files of like size and rewrites less (default paimon)")
 	boolFlag(flags, &f.config.DryRun, "dry_run", "show the plan, and change nothing")
 	flags.StringArrayVar(&f.duties, "duties", nil, "what follows the commits: all, or a `list` of automatic_tags, tag_expiry, partition_expiry, "+
@@ -101,6 +104,7 @@ func (f *compactFlags) addShared(flags *pflag.FlagSet) {
 func (f *compactFlags) resolve() (compact.Config, error) {
 	config := f.config
 	config.Policy = compaction.Policy(strings.ToLower(strings.TrimSpace(f.policy)))
+	config.Order = compaction.ParseOrder(f.orderStrategy, f.orderBy)
 	if err := errors.Join(checkChoice("compact_strategy", config.Strategy, "full", "minor"), checkChoice("mode", f.mode, "divided", "combined")); err != nil {
 		return config, err
 	}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -52,6 +53,7 @@ func printCompactionTotal(console *ui.Console, r compact.Result) {
 		console.Printf("Merged %s (%s) into %s (%s) in %s. The old files stay until their snapshots expire.\n",
 			human.Plural(inputs.Files, "file"), human.Bytes(inputs.Bytes), human.Count(outputs.Files), human.Bytes(outputs.Bytes), human.Plural(int64(r.Commits), "commit"))
 	}
+	printSorted(console, r)
 	if upgraded > 0 {
 		console.Printf("Moved %s to a higher level without rewriting.\n", human.Plural(upgraded, "file"))
 	}
@@ -72,6 +74,24 @@ func printCompactionTotal(console *ui.Console, r compact.Result) {
 		console.Printf("A real run would be refused: %s\n", ui.Message(r.WouldRefuse))
 	}
 	printAuditLog(console, r.AuditLog)
+}
+
+// printSorted says in which orders the merged rows were put.
+func printSorted(console *ui.Console, r compact.Result) {
+	partitions, verb := map[string]int64{}, "Sorted"
+	if r.DryRun {
+		verb = "It would sort"
+	}
+	for _, t := range r.Tables {
+		for _, task := range t.Tasks {
+			if task.Order != "" && (r.DryRun || task.Status == compaction.Committed) {
+				partitions[task.Order]++
+			}
+		}
+	}
+	for _, order := range slices.Sorted(maps.Keys(partitions)) {
+		console.Printf("%s %s by %s.\n", verb, human.Plural(partitions[order], "partition"), ui.Message(order))
+	}
 }
 
 func printDuties(console *ui.Console, r perform.Result) {

@@ -116,19 +116,24 @@ func TestCompactNamesADamagedFileAndExitsWith3(t *testing.T) {
 
 func TestCompactRefusesBadArguments(t *testing.T) {
 	for flags, text := range map[string]string{
-		"--where dt=":                       "expected a number",
-		"--where dt=1 --partition dt=1":     "exclude each other",
-		"--partition dt":                    "key=value",
-		"--partition_idle_time soon":        "not a duration",
-		"--table_conf target-file-size=big": "target-file-size",
-		"--table_conf sink.parallelism=0":   "parallelism 0",
-		"--commit_guard trust":              "use conditional",
-		"--compact_strategy major":          "full or minor",
-		"--policy leveled":                  "--policy takes paimon or tiered",
-		"--order_by id":                     "without sorting",
-		"--buckets 3-0":                     "ends before it starts",
-		"--buckets 1,,2":                    "--buckets takes numbers and ranges",
-		"--table_conf lookup-compact=soft":  "neither radical nor gentle",
+		"--where dt=":                                      "expected a number",
+		"--where dt=1 --partition dt=1":                    "exclude each other",
+		"--partition dt":                                   "key=value",
+		"--partition_idle_time soon":                       "not a duration",
+		"--table_conf target-file-size=big":                "target-file-size",
+		"--table_conf sink.parallelism=0":                  "parallelism 0",
+		"--commit_guard trust":                             "use conditional",
+		"--compact_strategy major":                         "full or minor",
+		"--order_by id":                                    "--order_by needs --order_strategy",
+		"--order_strategy zorder":                          "--order_strategy needs --order_by",
+		"--order_strategy none --order_by id":              "order, zorder or hilbert",
+		"--order_strategy order --order_by id,,dt":         "an empty name",
+		"--order_strategy order --order_by id,id":          `"id" twice`,
+		"--order_strategy order --order_by id --streaming": "for batch runs only",
+		"--buckets 3-0":                                    "ends before it starts",
+		"--buckets 1,,2":                                   "--buckets takes numbers and ranges",
+		"--table_conf lookup-compact=soft":                 "neither radical nor gentle",
+		"--policy leveled":                                 "--policy takes paimon or tiered",
 	} {
 		wantCompaction(t, "compact --path /nowhere "+flags, exitUsage, text)
 	}

@@ -20,6 +20,8 @@ var flagOfField = map[string]string{
 
 	"Policy": "--policy", "Strategy": "--compact_strategy", "Buckets": "--buckets", "OtherCompactorStopped": "--other_compactor_stopped",
 
+	"Order.Strategy": "--order_strategy", "Order.Columns": "--order_by",
+
 	"Duties":     "--duties",
 	"TimeZone":   "--time_zone",
 	"ConsumerID": "--consumer_id", "IncludingConsumers": "--including_consumers", "ExcludingConsumers": "--excluding_consumers",

@@ -140,6 +140,34 @@ func TestInteropBatchJobsOnFlinkGiveTheResultsOfALocalRun(t *testing.T) {
 		orders.wantRows(model)
 		orders.wantChangelog(5, loaded, model) // Java made four commits
 	})
+	t.Run("sort", func(t *testing.T) {
+		t.Parallel()
+		java, events := oracle.Java(t, oracle.Paimon2), oracle.Table{Path: filepath.Join(t.TempDir(), "events")}
+		check(t, java.Create(events, oracle.Schema{
+			Columns: oracle.Columns("id BIGINT", "name STRING", "score DOUBLE", "tags ARRAY<STRING>"), Options: map[string]string{"deletion-vectors.enabled": "true"},
+		}))
+		_, err := java.Write(events, oracle.Write{Files: 8, RowsPerFile: 2000, IDColumn: "id"})
+		check(t, err)
+		_, err = java.DeleteRows(events, oracle.Delete{IDColumn: "id", Fraction: 0.1})
+		check(t, err)
+		before, err := java.Digest(events)
+		check(t, err)
+
+		flink := useFlink(t, sessionCluster)
+		result := decodeOutput[compact.Result](t, launch(t, nil, "compact --output json --order_strategy order --order_by name,score --table_conf target-file-size=40kb "+
+			"--shared_file_system --path "+events.Path+flink.flags()+"--temp_location "+t.TempDir()).wait(exitDone))
+		flink.wantFinished()
+		after, err := java.Digest(events)
+		check(t, err)
+		unsorted, err := java.CountUnsorted(events, []string{"name", "score"})
+		if check(t, err); after != before || unsorted > 0 || result.Commits != 1 {
+			t.Errorf("%d commits turned %v into %v, with %d rows out of order", result.Commits, before, after, unsorted)
+		}
+		counters, err := flink.Counters(t.Context(), flink.jobs()[0], progress.Namespace)
+		if check(t, err); counters[progress.SortedRanges][0] == 0 || counters[progress.SortedRanges][1] == 0 {
+			t.Errorf("the subtasks sorted %v ranges", counters[progress.SortedRanges])
+		}
+	})
 	t.Run("check", func(t *testing.T) {
 		t.Parallel()
 		l, flink := checkLake(t), useFlink(t, sessionCluster)

@@ -266,11 +266,11 @@ func (b *Buckets) batchTask(id compaction.BucketID) (*compaction.Task, error) {
 	return task, nil
 }
 
-// emitParts cuts tasks into parts. One bucket can pass any limit on bytes, so a part also
+// emitParts cuts tasks into parts. One bucket or sort can pass any limit on bytes, so a part also
 // has to have a task for each core. On a cluster, each worker has to get a part.
-func (b *Buckets) emitParts(tasks []compaction.Task) error {
-	partBytes, partTasks := b.config.PartBytes, b.config.PartTasks
-	if workers := b.config.Spread; workers > 1 {
+func (p *Planner) emitParts(tasks []compaction.Task) error {
+	partBytes, partTasks := p.config.PartBytes, p.config.PartTasks
+	if workers := p.config.Spread; workers > 1 {
 		var total int64
 		for _, task := range tasks {
 			total += task.Bytes()
@@ -280,14 +280,16 @@ func (b *Buckets) emitParts(tasks []compaction.Task) error {
 	var start, files, held int
 	var bytes int64
 	for i, task := range tasks {
-		files, held, bytes = files+len(task.Files), held+task.Bucket.Files, bytes+task.Bytes()
-		if files < b.config.PartFiles && held < MaxBucketFiles && (bytes < partBytes || i+1-start < partTasks) && i < len(tasks)-1 {
+		if files, bytes = files+len(task.Files), bytes+task.Bytes(); task.Bucket != nil {
+			held += task.Bucket.Files
+		}
+		if files < p.config.PartFiles && held < MaxBucketFiles && (bytes < partBytes || i+1-start < partTasks) && i < len(tasks)-1 {
 			continue
 		}
-		part := compaction.Part{Table: b.table, Basis: b.Basis, Tasks: slices.Clone(tasks[start : i+1])}
+		part := compaction.Part{Table: p.table, Basis: p.Basis, Tasks: slices.Clone(tasks[start : i+1])}
 		// The largest start first, so that the cores finish together.
 		slices.SortStableFunc(part.Tasks, func(x, y compaction.Task) int { return cmp.Compare(y.Bytes(), x.Bytes()) })
-		if err := b.emit(part); err != nil {
+		if err := p.emit(part); err != nil {
 			return err
 		}
 		clear(tasks[start : i+1])

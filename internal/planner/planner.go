@@ -38,7 +38,7 @@ type Config struct {
 	// TaskFiles bounds a task of the tiered policy, and a part of several such tasks.
 	TaskFiles int
 
-	// The rest is for primary-key tables.
+	// The rest is for primary-key tables, and for those that are sorted.
 	Buckets compaction.BucketPolicy
 	// Stream says that the plan is a stream's.
 	Stream bool
@@ -51,7 +51,9 @@ type Config struct {
 // Check returns what a table's schema alone has against the plan.
 func (c Config) Check(schema *paimon.Schema) (err error) {
 	if len(schema.PrimaryKeys) == 0 {
-		err = datafile.CheckTable(schema, schema.Options)
+		if err = datafile.CheckTable(schema, schema.Options); err == nil && c.Stream && !compaction.ClusteringOf(schema.Options).IsZero() {
+			err = errClusteredStream
+		}
 	} else if err = datafile.CheckBucketTable(schema); err == nil && c.Stream && c.Buckets.Is(compaction.Full) {
 		err = errFullStream()
 	}
@@ -105,6 +107,8 @@ type fileSchema struct {
 	reason string
 	// schema is kept only where records expire, since those of a wide table are large.
 	schema *paimon.Schema
+	// clustering has the columns by which it clustered files.
+	clustering []string
 }
 
 // New returns a planner that hands each part to emit.
@@ -154,6 +158,11 @@ func (p *Planner) tiered() bool { return p.config.Policy == compaction.TieredPol
 // Scan offers every live file of the base, and ends the last round. An append table's
 // parts are emitted as it goes, so its memory does not follow the size of the table.
 func (p *Planner) Scan(ctx context.Context) error {
+	if sorts, err := p.sorts(); err != nil {
+		return err
+	} else if sorts != nil {
+		return sorts.scan(ctx)
+	}
 	if buckets := p.Buckets(); buckets != nil {
 		return buckets.scan(ctx)
 	}
@@ -202,7 +211,7 @@ func (p *Planner) Offer(ctx context.Context, e *paimon.Entry) error {
 	if !p.Coordinator.Wants(file) {
 		return nil
 	}
-	if reason, err := p.reasonToLeave(ctx, e); err != nil {
+	if reason, err := p.reasonToLeave(ctx, e, compaction.CheckEntry); err != nil {
 		return err
 	} else if reason != "" {
 		p.Survey.Leave(reason, file.Bytes)
@@ -226,7 +235,7 @@ func (p *Planner) count(e *paimon.Entry) {
 	}
 }
 
-func (p *Planner) reasonToLeave(ctx context.Context, e *paimon.Entry) (string, error) {
+func (p *Planner) reasonToLeave(ctx context.Context, e *paimon.Entry, check func(*paimon.Entry) error) (string, error) {
 	if string(e.Partition) != p.lastPartition || p.lastPartition == "" {
 		reason, err := p.reasonToLeavePartition(e.Partition)
 		if err != nil {
@@ -237,7 +246,7 @@ func (p *Planner) reasonToLeave(ctx context.Context, e *paimon.Entry) (string, e
 	if p.lastReason != "" {
 		return p.lastReason, nil
 	}
-	if unsupported := compaction.CheckEntry(e); unsupported != nil {
+	if unsupported := check(e); unsupported != nil {
 		return unsupported.Error(), nil
 	}
 	old, err := p.schemaOf(ctx, e.File.SchemaID)
@@ -293,6 +302,7 @@ func (p *Planner) schemaOf(ctx context.Context, id int64) (fileSchema, error) {
 	if _, expires := p.base.Schema.Options["record-level.expire-time"]; expires {
 		found.schema = old
 	}
+	found.clustering = compaction.ClusteringOf(old.Options).Columns
 	p.schemas[id] = found
 	return found, nil
 }

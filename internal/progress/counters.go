@@ -32,6 +32,8 @@ const (
 	RewrittenBytes = "rewritten_bytes"
 	Conflicts      = "conflicts"
 	FailedTasks    = "failed_tasks"
+	// SortedRanges counts those of the sorts that a cluster shares out.
+	SortedRanges = "sorted_ranges"
 )
 
 // ToRunner adds to a counter of the step that ctx belongs to. The transforms set

@@ -99,6 +99,11 @@ func (r rewrite) inputs() []paimon.Entry {
 			FileName: f.Name, FileSize: f.Bytes, RowCount: f.Rows, SchemaID: f.SchemaID, MinSequenceNumber: f.MinSequence,
 		}}
 	}
+	if sort := r.Task.Sort; sort != nil {
+		for i := range min(len(entries), len(sort.InputLevels)) {
+			entries[i].File.Level = sort.InputLevels[i]
+		}
+	}
 	return entries
 }
 
@@ -110,9 +115,13 @@ func (r rewrite) validate(ctx context.Context, base *Base, c *Change) error {
 		return errors.New(r.Problem.Reason)
 	}
 	var live, written int64
+	check := compaction.CheckEntry
+	if r.Task.Sort != nil {
+		check = compaction.CheckSortedEntry
+	}
 	for i := range c.Removed {
 		input := &c.Removed[i]
-		if err := compaction.CheckEntry(input); err != nil {
+		if err := check(input); err != nil {
 			return err
 		}
 		deleted, err := r.deletedRows(ctx, base, keyOf(input))

@@ -18,3 +18,15 @@ func (j *BucketJob) LimitPages(bytes int64) {
 	sizes.pageBytes = bytes
 	j.sizes = &sizes
 }
+
+// Shrink has a sort spill runs of so many bytes, merge so many at once, and read in small slices.
+// Unless it is roomy, no cursor keeps its place from one slice to the next.
+func (j *SortJob) Shrink(runBytes, runs int, roomy bool) {
+	sizes := usualSortSizes
+	sizes.RunBytes, sizes.MergeBytes, sizes.groupBytes = runBytes, runs*runBytes, 4*runBytes
+	sizes.leastRows, sizes.sliceBytes = 1, runBytes
+	if !roomy {
+		sizes.keptBytes = 0
+	}
+	j.sizes = &sizes
+}

@@ -44,6 +44,8 @@ type Task struct {
 	Files     []File
 	// Bucket is set in a primary-key table.
 	Bucket *Bucket
+	// Sort is set if the rows are to be sorted.
+	Sort *Sort
 }
 
 // BucketID returns the bucket of the task's files. That of an append table is 0.

@@ -45,9 +45,6 @@ var obstacles = []obstacle{
 	{"file.format", []string{"parquet"}, "dredge writes only Parquet", compacting},
 	{"file.format.per.level", nil, "dredge writes only Parquet", compacting},
 	{"manifest.format", []string{"avro"}, "dredge writes only Avro manifests", committing},
-	{"clustering.incremental", off, "merging would undo the sort order", compacting},
-	{"clustering.columns", nil, "merging would undo the sort order", compacting},
-	{"sink.clustering.by-columns", nil, "merging would undo the sort order", compacting}, // The older name.
 	{"pk-clustering-override", off, "its files are not in the order of their keys", compacting},
 	{"blob-field", nil, "blob files are aligned with rows", compacting},
 	{"blob-descriptor-field", nil, "blob files are aligned with rows", compacting},
@@ -101,7 +98,7 @@ func CheckKeyedTable(schema *paimon.Schema) error {
 
 // checkFormat makes the checks that hold for tables of both kinds.
 func checkFormat(schema *paimon.Schema) error {
-	if err := checkObstacles(schema, compacting); err != nil {
+	if err := cmp.Or(checkObstacles(schema, compacting), checkClustering(schema)); err != nil {
 		return err
 	}
 	for _, key := range slices.Sorted(maps.Keys(schema.Options)) {

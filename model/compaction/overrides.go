@@ -45,15 +45,18 @@ func Overridable(key string) bool {
 }
 
 // Override returns a copy of schema with those of the table's overrides that
-// are [Overridable].
+// are [Overridable]. An Order takes the place of its options for clustering.
 func (t Table) Override(schema *paimon.Schema) *paimon.Schema {
 	result := *schema
 	result.Options = paimon.Options{}
 	maps.Copy(result.Options, schema.Options)
+	if !t.Order.IsZero() {
+		maps.DeleteFunc(result.Options, func(key, _ string) bool { return slices.Contains(clusteringOptions, key) })
+	}
 	// Two defaults follow the trigger. Readers and writers go by the table's own, and a
 	// read-optimized query would miss a top level that had moved.
 	trigger, err := schema.Options.Int(TriggerOption, DefaultTrigger)
-	if _, replaced := t.Overrides[TriggerOption]; replaced && err == nil && len(schema.PrimaryKeys) > 0 {
+	if _, replaced := t.Overrides[TriggerOption]; replaced && err == nil && (len(schema.PrimaryKeys) > 0 || !ClusteringOf(schema.Options).IsZero()) {
 		for key, more := range map[string]int64{"num-levels": 1, "num-sorted-run.stop-trigger": 3} {
 			result.Options[key] = schema.Options.Text(key, strconv.FormatInt(min(trigger+more, math.MaxInt32), 10))
 		}

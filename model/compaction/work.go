@@ -20,6 +20,9 @@ type Table struct {
 	// Database and ShortName are the two parts of its name in a catalog. Database is
 	// empty for a table that was given by its path.
 	Database, ShortName string
+	// Order, unless zero, has a batch job sort whole partitions, in the place of merging
+	// small files or of the table's own clustering.
+	Order Order
 }
 
 // Basis is the snapshot in which the files of a plan were seen live.
@@ -136,6 +139,8 @@ type TaskReport struct {
 	File       string `json:"file,omitempty"`
 	// Damaged is as in a [Problem].
 	Damaged bool `json:"damaged,omitempty"`
+	// Order is the one that the rows are sorted in, such as "zorder(x, y)", if there is one.
+	Order string `json:"order,omitempty"`
 	// Bucket is zero in an append table.
 	Bucket BucketTask `json:"bucket,omitzero"`
 }
@@ -175,6 +180,9 @@ func (t Task) Report(schema *paimon.Schema) TaskReport {
 		// A file that is upgraded can be the whole of a later task too.
 		id.Write([]byte(b.Levels))
 		report.Bucket = BucketTask{Number: b.Number, OutputLevel: b.OutputLevel, Before: b.Before, After: b.After}
+	}
+	if t.Sort != nil {
+		report.Order = t.Sort.Order.String()
 	}
 	report.ID = hex.EncodeToString(id.Sum(nil)[:12])
 	return report

@@ -58,6 +58,17 @@ func (o *pickerOptions) count(key string, fallback, least int64) int64 {
 	return value
 }
 
+// universalPicker reads the options that buckets and clustered partitions have in common.
+func (o *pickerOptions) universalPicker() Picker {
+	p := Picker{
+		trigger:       o.count(compaction.TriggerOption, compaction.DefaultTrigger, 1),
+		amplification: o.count("compaction.max-size-amplification-percent", 200, 0),
+		sizeRatio:     o.count("compaction.size-ratio", 1, 0),
+	}
+	p.top = int32(o.count("num-levels", p.trigger+1, 2) - 1)
+	return p
+}
+
 // ReadPicker reads a table's options, with Paimon's defaults. If dredge cannot merge the
 // table's records, the picker is good only for describing backlogs.
 func ReadPicker(schema *paimon.Schema) (Picker, error) {
@@ -71,22 +82,16 @@ func ReadPicker(schema *paimon.Schema) (Picker, error) {
 		}
 		rules.DeletionVectors, _ = schema.Options.Bool("deletion-vectors.enabled", false)
 	}
-	p := Picker{
-		rules:            rules,
-		trigger:          o.count(compaction.TriggerOption, compaction.DefaultTrigger, 1),
-		amplification:    o.count("compaction.max-size-amplification-percent", 200, 0),
-		sizeRatio:        o.count("compaction.size-ratio", 1, 0),
-		offPeakStart:     o.count("compaction.offpeak.start.hour", -1, -1),
-		offPeakEnd:       o.count("compaction.offpeak.end.hour", -1, -1),
-		offPeakRatio:     o.count("compaction.offpeak-ratio", 0, 0),
-		optimizeEvery:    noted(o, o.Duration, "compaction.optimization-interval", -1),
-		totalBytes:       noted(o, o.MemorySize, "compaction.total-size-threshold", -1),
-		incrementalBytes: noted(o, o.MemorySize, "compaction.incremental-size-threshold", -1),
-		forcesUp:         o.flag("compaction.force-up-level-0") || rules.Lookup,
-		hidesLevel0:      rules.DeletionVectors && !o.flag("deletion-vectors.merge-on-read") || rules.Engine == mergetree.FirstRow,
-	}
+	p := o.universalPicker()
+	p.rules = rules
+	p.offPeakStart, p.offPeakEnd = o.count("compaction.offpeak.start.hour", -1, -1), o.count("compaction.offpeak.end.hour", -1, -1)
+	p.offPeakRatio = o.count("compaction.offpeak-ratio", 0, 0)
+	p.optimizeEvery = noted(o, o.Duration, "compaction.optimization-interval", -1)
+	p.totalBytes = noted(o, o.MemorySize, "compaction.total-size-threshold", -1)
+	p.incrementalBytes = noted(o, o.MemorySize, "compaction.incremental-size-threshold", -1)
+	p.forcesUp = o.flag("compaction.force-up-level-0") || rules.Lookup
+	p.hidesLevel0 = rules.DeletionVectors && !o.flag("deletion-vectors.merge-on-read") || rules.Engine == mergetree.FirstRow
 	p.stopTrigger = max(p.trigger, o.count("num-sorted-run.stop-trigger", p.trigger+3, 0))
-	p.top = int32(o.count("num-levels", p.trigger+1, 2) - 1)
 
 	switch mode := strings.ToLower(strings.TrimSpace(o.Text("lookup-compact", "radical"))); {
 	case mode == "gentle" && rules.Lookup:

@@ -61,8 +61,11 @@ type Config struct {
 	// Policy decides which small files of an append table are merged. By default it is Paimon's.
 	Policy compaction.Policy
 
-	// Strategy is "full" or "minor", and bears only on primary-key tables. By default it is
-	// full in a batch and minor in a stream.
+	// Order, unless zero, sorts whole partitions of append tables. It is for a batch only.
+	Order compaction.Order
+
+	// Strategy is "full" or "minor". For a primary-key table it is by default full in a batch
+	// and minor in a stream, and for a table with incremental clustering it is minor.
 	Strategy string
 	// Buckets, unless empty, lists the only buckets to compact, as in "0-9,20".
 	Buckets string
@@ -97,7 +100,7 @@ func (c Config) Validate() error {
 	_, optionsErr := compaction.ReadOptions(c.overrides())
 	_, pickerErr := sortedruns.ReadPicker(&paimon.Schema{Options: c.overrides()})
 	_, tasksErr := c.tasksAtOnce()
-	if err := cmp.Or(c.Tables.Validate(), c.Runner.Validate(), c.planParams(time.Now()).Validate(), c.Guard.Validate(), optionsErr, pickerErr, tasksErr, retention.Overrides{Options: c.TableOptions}.Validate()); err != nil {
+	if err := cmp.Or(c.Tables.Validate(), c.Runner.Validate(), c.planParams(time.Now()).Validate(), c.Guard.Validate(), c.Order.Validate(), optionsErr, pickerErr, tasksErr, retention.Overrides{Options: c.TableOptions}.Validate()); err != nil {
 		return err
 	}
 	if err := c.Runner.CheckPaths(c.Tables.Location()); err != nil {
@@ -232,13 +235,30 @@ func build(s beam.Scope, env transforms.Env, tables []compaction.Table, found []
 		return err
 	}
 	// A scheduler keeps no state, and would expire the table in its next run.
-	rewritten, err := rewriting.Rewrite(s, env, planned, rewriting.Params{Tasks: tasks, TimeZone: config.zone(), KeepDamagedTasks: launch.Scheduled(config.Runner)})
-	if err != nil {
-		return err
-	}
-	outcomes, err := committing.Commit(s, env, rewritten, committing.Params{Guard: config.Guard})
+	outcomes, err := rewriteAndCommit(s, env, planned, rewriting.Params{Tasks: tasks, TimeZone: config.zone(), KeepDamagedTasks: launch.Scheduled(config.Runner)}, config.Guard)
 	if err == nil && config.Runner.Detaches() && config.hasDuties() {
-		addFinalExpiry(s, env, outcomes, found, config, params.Buckets)
+		addFinalExpiry(s, env, beam.Flatten(s, outcomes...), found, config, params.Buckets)
 	}
 	return err
+}
+
+// rewriteAndCommit returns the outcomes. A cluster's large sorts are committed by a step of
+// their own, or a runner could hold all other commits back until their shuffle has ended.
+func rewriteAndCommit(s beam.Scope, env transforms.Env, planned beam.PCollection, params rewriting.Params, guard commit.Guard) (outcomes []beam.PCollection, err error) {
+	if env.Spread > 1 {
+		var sorted beam.PCollection
+		if planned, sorted, err = rewriting.SortLarge(s, env, planned, params); err != nil {
+			return nil, err
+		}
+		settled, err := committing.Commit(s.Scope("LargeSorts"), env, sorted, committing.Params{Guard: guard})
+		if outcomes = append(outcomes, settled); err != nil {
+			return nil, err
+		}
+	}
+	rewritten, err := rewriting.Rewrite(s, env, planned, params)
+	if err != nil {
+		return nil, err
+	}
+	settled, err := committing.Commit(s, env, rewritten, committing.Params{Guard: guard})
+	return append(outcomes, settled), err
 }

@@ -63,6 +63,8 @@ func (c StreamConfig) Validate() error {
 		return field.Error("{DryRun} cannot be used with {compact.Stream}; a batch run shows the plan")
 	case c.PartitionIdleTime != 0:
 		return field.Error("{PartitionIdleTime} is for batch runs only, as in Paimon")
+	case !c.Order.IsZero():
+		return field.Error("{Order.Strategy} is for batch runs only, as in Paimon")
 	case c.StopTimeout < 0:
 		return fmt.Errorf("the stop timeout %v is negative", c.StopTimeout)
 	case c.MetricsAddr != "" && c.Runner.Runner != runners.Prism:

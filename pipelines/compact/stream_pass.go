@@ -58,6 +58,9 @@ func (p *streamPass) run(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
+	if !compaction.ClusteringOf(base.Schema.Options).IsZero() {
+		return nil // Only a batch clusters it.
+	}
 	// The coordinator goes on with a named table, and reads none that has no room for a part.
 	known := p.next.Other
 	if active, err := hasOtherCompactor(ctx, base, p.fn.Buckets, &p.next.Other, p.fn.Env.Workers()); active || err != nil {

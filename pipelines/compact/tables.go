@@ -34,7 +34,9 @@ func selectTables(ctx context.Context, st store.Store, found []catalog.Table, co
 			reasons[i] = commit.ErrUnguarded.Error()
 		}
 		if reasons[i] == "" {
-			tables = append(tables, t.Target(config.overrides()))
+			target := t.Target(config.overrides())
+			target.Order = config.Order
+			tables = append(tables, target)
 		} else {
 			skipped = append(skipped, problemReport(t.String(), t.Path, compaction.Skipped, reasons[i]))
 		}

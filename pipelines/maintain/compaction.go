@@ -174,7 +174,7 @@ func (m *maintainer) plan(ctx context.Context, s *subject, now time.Time) (skipp
 }
 
 // notDue are the reasons for which a policy leaves small files.
-var notDue = []string{compaction.LeftUnlike, compaction.LeftAlone, compaction.LeftTooFew, compaction.LeftExpired, compaction.LeftStillSmall}
+var notDue = []string{compaction.LeftUnlike, compaction.LeftAlone, compaction.LeftTooFew, compaction.LeftExpired, compaction.LeftStillSmall, compaction.LeftFewRuns}
 
 // confirm sets s.turn.outdated if the table has been altered since it was surveyed, or has
 // another compactor by now, as may happen during a long check. It may then be another job's.

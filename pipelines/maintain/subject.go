@@ -47,6 +47,7 @@ type findings struct {
 	hasSchema    bool
 	schemaMillis int64
 	writeOnly    bool
+	clustered    bool
 	// strategy is for a primary-key table.
 	strategy string
 	// fullEvery, if set, spaces a watch's full compactions, of which the next is at fullAt.
@@ -231,7 +232,8 @@ func (s *subject) gets(job upkeep.Job) bool {
 	if asked := s.settings.Jobs[job]; asked != rules.Auto {
 		return asked == rules.On
 	}
-	return s.writeOnly || job == upkeep.OrphanRemoval || job == upkeep.Check
+	// No writer clusters a table.
+	return s.writeOnly || job == upkeep.Compaction && s.clustered || job == upkeep.OrphanRemoval || job == upkeep.Check
 }
 
 // followed reports whether a commit to the table can make work due.

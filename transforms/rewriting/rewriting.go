@@ -3,7 +3,7 @@
 //
 // A file that cannot be rewritten stops no other: it leaves its task, and its problem
 // travels on to the commit, which tells a damaged input from one that another job removed.
-// In a primary-key table it stops its bucket, and no other.
+// In a primary-key table it stops its bucket, and in a sort its partition, and no other.
 package rewriting
 
 import (
@@ -51,6 +51,17 @@ type Params struct {
 	KeepDamagedTasks bool
 }
 
+func (p Params) check(transform string, env transforms.Env, planned beam.PCollection) error {
+	if err := parts.Check[compaction.Part](transform, env, planned); err != nil {
+		return err
+	} else if p.Tasks < 0 {
+		return fmt.Errorf("%s: %d tasks at once is negative", transform, p.Tasks)
+	} else if _, err := action.LoadZone(p.TimeZone); err != nil {
+		return fmt.Errorf("%s: %w", transform, err)
+	}
+	return nil
+}
+
 // Rewrite writes each task's live rows to new files, under the schema, options
 // and deletion vectors that are newest at that moment. It works element by
 // element, so parts may be unbounded. A repeated bundle writes under fresh
@@ -59,13 +70,8 @@ type Params struct {
 //
 // PCollection<compaction.Part> -> PCollection<compaction.Rewritten>
 func Rewrite(s beam.Scope, env transforms.Env, planned beam.PCollection, params Params) (beam.PCollection, error) {
-	if err := parts.Check[compaction.Part]("rewriting.Rewrite", env, planned); err != nil {
+	if err := params.check("rewriting.Rewrite", env, planned); err != nil {
 		return beam.PCollection{}, err
-	}
-	if params.Tasks < 0 {
-		return beam.PCollection{}, fmt.Errorf("rewriting.Rewrite: %d tasks at once is negative", params.Tasks)
-	} else if _, err := action.LoadZone(params.TimeZone); err != nil {
-		return beam.PCollection{}, fmt.Errorf("rewriting.Rewrite: %w", err)
 	}
 	s = s.Scope("rewriting.Rewrite")
 	return beam.ParDo(s, &rewriteFn{Env: env, Tasks: cmp.Or(params.Tasks, DefaultTasks), TimeZone: params.TimeZone, KeepDamagedTasks: params.KeepDamagedTasks}, parts.Spread(s, env, planned)), nil
@@ -128,6 +134,8 @@ func (fn *rewriteFn) rewrite(ctx context.Context, st store.Store, part compactio
 			results[i] = compaction.Rewrite{Task: task, Problem: parts.ProblemOf(err)}
 		case r.buckets != nil:
 			results[i] = r.rewriteBucket(ctx, task, &slot)
+		case task.Sort != nil:
+			results[i] = r.sort(ctx, task, &slot)
 		default:
 			all := r.rewrite(ctx, task, &slot)
 			results[i], quarantined[i] = all[0], all[1:]
@@ -150,9 +158,8 @@ func (fn *rewriteFn) open(ctx context.Context, st store.Store, part compaction.P
 	if base == nil || err != nil {
 		return nil, err
 	}
-	r := newRewriter(base, fn.Env.Workers())
+	r, err := newRewriter(base, fn.Env, fn.TimeZone)
 	r.buckets, r.keepsDamagedTasks = state, fn.KeepDamagedTasks
-	r.zone, err = action.LoadZone(fn.TimeZone)
 	return r, err
 }
 

@@ -12,8 +12,10 @@ import (
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/io/table"
 	"github.com/lakedredge/dredge/io/vectors"
+	"github.com/lakedredge/dredge/model/action"
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/paimon"
+	"github.com/lakedredge/dredge/transforms"
 	"github.com/lakedredge/dredge/transforms/internal/parts"
 )
 
@@ -26,16 +28,19 @@ type rewriter struct {
 	columns string
 	workers int
 	zone    *time.Location
+	// scratchDir is where a sort spills.
+	scratchDir string
 	// buckets is nil in an append table.
 	buckets           *buckets
 	keepsDamagedTasks bool
 }
 
-func newRewriter(base *commit.Base, workers int) *rewriter {
+func newRewriter(base *commit.Base, env transforms.Env, timeZone string) (*rewriter, error) {
+	zone, err := action.LoadZone(timeZone)
 	return &rewriter{
 		base: base, store: base.Table.Store(), schemas: &schemaCache{table: base.Table}, locator: base.Table.Locator(base.Schema),
-		columns: compaction.ColumnsOf(base.Schema), workers: workers,
-	}
+		columns: compaction.ColumnsOf(base.Schema), workers: env.Workers(), zone: zone, scratchDir: env.ScratchDir,
+	}, err
 }
 
 // rewrite returns what became of a task, followed by the files that it set aside.
@@ -62,26 +67,39 @@ func (r *rewriter) worthMerging(task compaction.Task) bool {
 // fileProblems holds the problems of single files, by name.
 type fileProblems = map[string]*compaction.Problem
 
-// merge rewrites all of a task or none of it. With an error come the files that
-// are to blame, if any are.
-func (r *rewriter) merge(ctx context.Context, task compaction.Task, slot *slot) (result compaction.Rewrite, _ fileProblems, err error) {
+func (r *rewriter) newJob(task compaction.Task, outputDir string, slot *slot) datafile.Job {
+	return datafile.Job{Schema: r.base.Schema, Partition: task.Partition, Dir: outputDir, Schemas: r.schemas.get, Enlarge: slot.enlarge, Zone: r.zone}
+}
+
+// open finds a task's files and reads their deletion vectors. The result lacks only its outputs.
+func (r *rewriter) open(ctx context.Context, task compaction.Task, slot *slot) (job datafile.Job, result compaction.Rewrite, _ fileProblems, _ error) {
 	dirs, outputDir, err := r.locate(ctx, task)
 	if err != nil {
-		return result, inputProblem(task, err), err
+		return job, result, inputProblem(task, err), err
 	}
 	result = compaction.Rewrite{Task: task, Dir: outputDir, Vectors: map[string]string{}, Columns: r.columns}
-	job := datafile.Job{Schema: r.base.Schema, Partition: task.Partition, Dir: outputDir, Schemas: r.schemas.get, Enlarge: slot.enlarge, Zone: r.zone}
+	job = r.newJob(task, outputDir, slot)
 	for i, file := range task.Files {
 		input := datafile.Input{Path: store.Join(dirs[i], file.Name), File: paimon.DataFile{
 			FileName: file.Name, FileSize: file.Bytes, RowCount: file.Rows,
 			SchemaID: file.SchemaID, MinSequenceNumber: file.MinSequence,
 		}}
 		if digest, err := r.readVector(ctx, &input, task, outputDir); err != nil {
-			return result, r.vectorProblems(ctx, task, dirs, i, err), err
+			return job, result, r.vectorProblems(ctx, task, dirs, i, err), err
 		} else if digest != "" {
 			result.Vectors[file.Name] = digest
 		}
 		job.Inputs = append(job.Inputs, input)
+	}
+	return job, result, nil, nil
+}
+
+// merge rewrites all of a task or none of it. With an error come the files that
+// are to blame, if any are.
+func (r *rewriter) merge(ctx context.Context, task compaction.Task, slot *slot) (compaction.Rewrite, fileProblems, error) {
+	job, result, found, err := r.open(ctx, task, slot)
+	if err != nil {
+		return result, found, err
 	}
 	merged, err := datafile.Merge(ctx, r.store, job)
 	if result.Outputs = merged.Files; !datafile.IsInputFault(err) {
@@ -92,7 +110,7 @@ func (r *rewriter) merge(ctx context.Context, task compaction.Task, slot *slot) 
 	if vetErr != nil {
 		return result, nil, vetErr
 	}
-	found := inputProblem(task, err)
+	found = inputProblem(task, err)
 	for i, fault := range vetted {
 		if fault != nil {
 			found[task.Files[i].Name] = parts.ProblemOf(fault)

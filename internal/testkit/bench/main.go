@@ -34,6 +34,7 @@ var benchmarks = map[string]benchmark{
 	"partitions":    partitionsBenchmark,
 	"release":       releaseBenchmark,
 	"scale":         scaleBenchmark,
+	"sort":          sortBenchmark,
 	"spread":        spreadBenchmark,
 }
 

@@ -16,6 +16,9 @@ final class Commands {
         BY_NAME.put("compact", Compact.class);
         BY_NAME.put("compactBuckets", CompactBuckets.class);
         BY_NAME.put("compareCompactions", CompareCompactions.class);
+        BY_NAME.put("countPlanned", Sorting.CountPlanned.class);
+        BY_NAME.put("countUnsorted", Sorting.CountUnsorted.class);
+        BY_NAME.put("pickClusters", Sorting.PickClusters.class);
         BY_NAME.put("create", Create.class);
         BY_NAME.put("createBranch", Versions.CreateBranch.class);
         BY_NAME.put("createTag", Versions.CreateTag.class);
