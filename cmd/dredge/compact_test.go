@@ -86,13 +86,13 @@ func TestCompactDatabaseSkipsWhatCompactRefuses(t *testing.T) {
 	for _, name := range []string{"a.db/t", "a.db/tmp", "ab.db/t"} {
 		appendtest.Create(t, store.Local(), warehouse+"/"+name).Append(5, "x")
 	}
-	appendtest.Create(t, store.Local(), warehouse+"/a.db/bucketed", "bucket", "2")
-	wantCompaction(t, "compact --warehouse "+warehouse+" --database a --table bucketed", exitFailed, "cannot be compacted", "fixed buckets")
+	appendtest.Create(t, store.Local(), warehouse+"/a.db/orc", "file.format", "orc")
+	wantCompaction(t, "compact --warehouse "+warehouse+" --database a --table orc", exitFailed, "cannot be compacted", "only Parquet")
 	command := "compact_database --warehouse " + warehouse
 	wantCompaction(t, command+" --including_tables t", exitFailed, "no table matches")
 
 	var result compact.Result
-	out := wantCompaction(t, command+` --including_databases a --excluding_tables .*\.tmp --mode combined --output json`, exitDone, "fixed buckets")
+	out := wantCompaction(t, command+` --including_databases a --excluding_tables .*\.tmp --mode combined --output json`, exitDone, "only Parquet")
 	if err := json.Unmarshal(out, &result); err != nil || len(result.Tables) != 2 || result.Before.Files != 5 || result.After.Files != 1 {
 		t.Errorf("%v in %s", err, out)
 	}

@@ -25,14 +25,17 @@ type liveBucket struct {
 	unsupported bool
 }
 
-func newLiveBuckets(b *branch, now time.Time) (*liveBuckets, error) {
-	schema := b.latestSchema()
-	rules, rulesErr := mergetree.ReadRules(schema)
-	var other compaction.OtherCompactor
+func (b *branch) otherCompactor() (other compaction.OtherCompactor) {
 	for _, r := range b.snapshots {
 		other.See(r.snapshot)
 	}
-	_, otherErr := compaction.BucketPolicy{}.Admit(other, rules.Lookup, now)
+	return other
+}
+
+func newLiveBuckets(b *branch, now time.Time) (*liveBuckets, error) {
+	schema := b.latestSchema()
+	rules, rulesErr := mergetree.ReadRules(schema)
+	_, otherErr := compaction.BucketPolicy{}.Admit(b.otherCompactor(), rules.Lookup, now)
 	picker, err := sortedruns.ReadPicker(schema)
 	if err != nil {
 		return nil, err

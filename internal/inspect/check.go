@@ -121,11 +121,7 @@ func (c *checker) leftToDredge(now time.Time) bool {
 	if c.live == nil || !compaction.WriteOnly(c.live.schema.Options) {
 		return false
 	}
-	var other compaction.OtherCompactor
-	for _, r := range c.branches[0].snapshots {
-		other.See(r.snapshot)
-	}
-	return !other.Active(now) && (c.live.compactable || c.live.buckets != nil && c.live.buckets.obstacle == nil)
+	return !c.branches[0].otherCompactor().Active(now) && (c.live.compactable || c.live.buckets != nil && c.live.buckets.obstacle == nil)
 }
 
 // allVisits returns the visits of all roots.

@@ -68,6 +68,9 @@ func (c *checker) prepare(visits []*visit) {
 					c.note("sorted runs are not counted: %v", err)
 				}
 			}
+			if c.live.ordered != nil && v.branch.otherCompactor().Active(time.Now()) {
+				c.live.ordered, c.live.compactable = nil, false // That job would fail if dredge compacted too.
+			}
 			c.report.Head, c.report.HeadTime = v.Root, v.snapshot.Time()
 		}
 		c.share(v.share)

@@ -28,9 +28,11 @@ type file struct {
 	level int32
 	// created is the writer's wall clock, or 0.
 	created int64
-	// These say that nothing about the file rules out compaction, in an append table and
-	// in a primary-key table.
-	mergeable, mergeableInBucket bool
+	// sequence is the lowest of its rows.
+	sequence int64
+	// These say that nothing about the file rules out compaction, in a bucket-unaware table,
+	// in a primary-key table and in a bucketed append table.
+	mergeable, mergeableInBucket, mergeableInOrder bool
 }
 
 const (
@@ -95,6 +97,7 @@ const (
 	flagMergeable = 1 << iota
 	flagCompacted
 	flagMergeableInBucket
+	flagMergeableInOrder
 )
 
 // packer numbers the partitions that packed entries refer to. pack is safe for
@@ -124,11 +127,14 @@ func (p *packer) pack(e *paimon.Entry) packed {
 	if compaction.CheckKeyedEntry(e) == nil {
 		flags |= flagMergeableInBucket
 	}
+	if compaction.CheckBucketedEntry(e) == nil {
+		flags |= flagMergeableInOrder
+	}
 	if f.FileSource != nil && *f.FileSource == paimon.SourceCompact {
 		flags |= flagCompacted
 	}
 	buf, created := make([]byte, 0, 256), cmp.Or(f.CreationTimeMillis, new(int64))
-	for _, n := range []int64{flags, p.number(e.Partition), int64(e.Bucket), f.FileSize, f.RowCount, f.SchemaID, int64(f.Level), *created} {
+	for _, n := range []int64{flags, p.number(e.Partition), int64(e.Bucket), f.FileSize, f.RowCount, f.SchemaID, int64(f.Level), *created, f.MinSequenceNumber} {
 		buf = binary.AppendVarint(buf, n)
 	}
 	appendText := func(text string) { buf = append(binary.AppendVarint(buf, int64(len(text))), text...) }
@@ -155,6 +161,7 @@ func (p *packer) unpack(rest packed) (e entry) {
 	e.kind, e.mergeable, e.compacted = kindData, flags&flagMergeable != 0, flags&flagCompacted != 0
 	e.partition, e.bucket, e.size, e.rows, e.schemaID = p.partitions[number()], int32(number()), number(), number(), number()
 	e.level, e.created, e.mergeableInBucket = int32(number()), number(), flags&flagMergeableInBucket != 0
+	e.sequence, e.mergeableInOrder = number(), flags&flagMergeableInOrder != 0
 	for e.name, e.external = text(), text(); rest != ""; {
 		e.extras = append(e.extras, text())
 	}

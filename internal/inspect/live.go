@@ -19,6 +19,8 @@ type liveFiles struct {
 	compactable bool
 	// buckets is nil unless the table has a primary key.
 	buckets *liveBuckets
+	// ordered is nil unless it is an append table whose buckets can be compacted.
+	ordered map[compaction.BucketID][]compaction.BucketFile
 }
 
 type partition struct {
@@ -35,10 +37,18 @@ func newLiveFiles(schema *paimon.Schema) (*liveFiles, error) {
 		// Paimon's default for such a table is half that of an append table.
 		options.SmallBytes /= 2
 	}
-	return &liveFiles{
+	l := &liveFiles{
 		schema: schema, options: options, partitions: map[string]*partition{},
-		compactable: err == nil && compaction.CheckTable(schema) == nil,
-	}, err
+		compactable: err == nil && compaction.CheckAppendTable(schema) == nil,
+	}
+	if l.compactable && compaction.IsBucketed(schema) {
+		l.ordered = map[compaction.BucketID][]compaction.BucketFile{}
+	}
+	return l, err
+}
+
+func createdAt(wallMillis int64, now time.Time) time.Time {
+	return compaction.CreatedAt(&paimon.DataFile{CreationTimeMillis: &wallMillis}, now)
 }
 
 // add returns the name of the file's partition.
@@ -55,8 +65,13 @@ func (l *liveFiles) add(f file) string {
 	if l.buckets != nil {
 		l.buckets.add(f)
 	}
+	if id := (compaction.BucketID{Partition: f.partition, Number: f.bucket}); l.ordered != nil {
+		l.ordered[id] = append(l.ordered[id], compaction.BucketFile{
+			File: compaction.File{Bytes: f.size, MinSequence: f.sequence}, Created: createdAt(f.created, time.Now()), Stays: !f.mergeableInOrder,
+		})
+	}
 	if p.Count(f.size); f.size < l.options.SmallBytes {
-		if p.Small.Count(f.size); l.compactable && f.mergeable {
+		if p.Small.Count(f.size); l.compactable && l.ordered == nil && f.mergeable {
 			p.candidates, p.created = append(p.candidates, f.size), max(p.created, f.created)
 		}
 	}
@@ -70,13 +85,17 @@ func (l *liveFiles) describe(r *health.Report, now time.Time) {
 	if r.LeftToDredge {
 		policy = compaction.TieredPolicy
 	}
-	r.SmallBytes = l.options.SmallBytes
-	var inBuckets map[string]int64
+	r.SmallBytes, r.Bucketed = l.options.SmallBytes, compaction.IsBucketed(l.schema)
+	inBuckets := map[string]int64{}
+	picker := compaction.NeighbourPicker{Options: l.options, Policy: policy, Unordered: !compaction.KeepsOrder(l.schema.Options), Now: now}
+	for id, files := range l.ordered {
+		inBuckets[id.Partition] += int64(picker.Merged(files))
+	}
 	if l.buckets != nil {
 		inBuckets = l.buckets.describe(l.schema, r)
 	}
 	for key, p := range l.partitions {
-		age := now.Sub(compaction.CreatedAt(&paimon.DataFile{CreationTimeMillis: &p.created}, now))
+		age := now.Sub(createdAt(p.created, now))
 		p.Mergeable = int64(policy.Merged(l.options, p.candidates, age)) + inBuckets[key]
 		r.Gains.MergeableFiles += p.Mergeable
 		if r.Live.Add(p.Amount); p.Small.Files > 0 {

@@ -29,11 +29,11 @@ const (
 	maxNamedObstacles = 20
 )
 
-// ErrWritersCompact skips a primary-key table that was not named.
-var ErrWritersCompact error = compaction.Unsupported("its writers may compact it themselves, as it is not write-only and no bucket has " +
+// errWritersCompact skips a primary-key table that was not named.
+var errWritersCompact error = compaction.Unsupported("its writers may compact it themselves, as it is not write-only and no bucket has " +
 	"more sorted runs than num-sorted-run.stop-trigger; set write-only=true, or name the table")
 
-// Buckets plans a primary-key table. It is not safe for concurrent use.
+// Buckets plans a primary-key table, or an append table with fixed buckets. It is not safe for concurrent use.
 type Buckets struct {
 	*Planner
 	// Obstacles are the files that kept a bucket from being compacted.
@@ -42,10 +42,18 @@ type Buckets struct {
 	meaning string
 	vectors map[compaction.BucketID][]paimon.IndexEntry
 	read    map[compaction.BucketID]*bucket
+
+	// In an append table, these are by file name: its deletion vector, and why it cannot be rewritten.
+	appendVectors map[string]compaction.Vector
+	reasons       map[string]string
 }
 
+const otherBucketCount = "written with another number of buckets than the rest of its bucket"
+
 type bucket struct {
-	levels       sortedruns.Levels
+	levels sortedruns.Levels
+	// files takes the place of levels in an append table.
+	files        []compaction.BucketFile
 	totalBuckets int32
 	// obstacles has one for each level that has any.
 	obstacles []Obstacle
@@ -57,15 +65,27 @@ type Obstacle struct {
 	level        int32
 }
 
-// Buckets returns nil for an append table.
+// Buckets returns nil for a bucket-unaware table.
 func (p *Planner) Buckets() *Buckets {
-	if !p.base.Keyed() {
+	if !p.base.Keyed() && !p.base.Bucketed() {
 		return nil
 	}
-	return &Buckets{
+	b := &Buckets{
 		Planner: p, meaning: compaction.MeaningOf(p.base.Schema),
 		vectors: compaction.VectorsByBucket(p.base.Vectors.Entries()), read: map[compaction.BucketID]*bucket{},
 	}
+	if !p.base.Keyed() {
+		b.appendVectors, b.reasons = compaction.VectorsOf(p.base.Vectors.Entries()), map[string]string{}
+	}
+	return b
+}
+
+// WritersCompact is why a table that needs evidence, and gives none, is skipped.
+func (b *Buckets) WritersCompact() error {
+	if b.base.Keyed() {
+		return errWritersCompact
+	}
+	return errWritersMerge
 }
 
 // Admit brings what is known of other compactors up to date, and gives a
@@ -90,7 +110,7 @@ func (b *Buckets) NeedsEvidence() bool {
 // whose manifests are damaged or denied gives none, so it is skipped like any that gives none.
 func Unproven(err error) error {
 	if errors.Is(err, table.ErrDamaged) || errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrDenied) {
-		return fmt.Errorf("%w: %w", compaction.Unsupported("its writers may compact it themselves, as it is not write-only, and its sorted runs cannot be counted"), err)
+		return fmt.Errorf("%w: %w", compaction.Unsupported("its writers may compact it themselves, as it is not write-only, and the files of its buckets cannot be counted"), err)
 	}
 	return err
 }
@@ -98,7 +118,8 @@ func Unproven(err error) error {
 // Outgrown reports whether a bucket that was read shows that its writers do not compact.
 func (b *Buckets) Outgrown() bool {
 	for id, read := range b.read {
-		if id.Number >= 0 && b.picker.Outgrown(b.picker.BacklogAfter(read.levels, nil)) {
+		if b.base.Keyed() && id.Number >= 0 && b.picker.Outgrown(b.picker.BacklogAfter(read.levels, nil)) ||
+			!b.base.Keyed() && b.neighbourPicker().Outgrown(read.files) {
 			return true
 		}
 	}
@@ -127,6 +148,19 @@ func (b *Buckets) Levels(id compaction.BucketID) sortedruns.Levels {
 	return nil
 }
 
+// Names returns those of the files of a bucket that was read.
+func (b *Buckets) Names(id compaction.BucketID) (names []string) {
+	if read := b.read[id]; read != nil {
+		for _, f := range read.levels {
+			names = append(names, f.Name)
+		}
+		for _, f := range read.files {
+			names = append(names, f.Name)
+		}
+	}
+	return names
+}
+
 func (b *Buckets) add(ctx context.Context, e *paimon.Entry) error {
 	b.count(e)
 	id, file := compaction.BucketOf(e), sortedruns.LevelFileOf(e)
@@ -134,6 +168,9 @@ func (b *Buckets) add(ctx context.Context, e *paimon.Entry) error {
 	if read == nil {
 		read = &bucket{totalBuckets: e.TotalBuckets}
 		b.read[id] = read
+	}
+	if !b.base.Keyed() {
+		return b.addNeighbour(ctx, read, e)
 	}
 	old, err := b.schemaOf(ctx, e.File.SchemaID)
 	if err != nil {
@@ -143,7 +180,7 @@ func (b *Buckets) add(ctx context.Context, e *paimon.Entry) error {
 	if unsupported := compaction.CheckKeyedEntry(e); unsupported != nil {
 		reason = unsupported.Error()
 	} else if e.TotalBuckets != read.totalBuckets {
-		reason, file.Level = "written with another number of buckets than the rest of its bucket", 0
+		reason, file.Level = otherBucketCount, 0
 	}
 	if reason != "" && !slices.ContainsFunc(read.obstacles, func(o Obstacle) bool { return o.level == file.Level }) {
 		read.obstacles = append(read.obstacles, Obstacle{file.Name, reason, file.Level})
@@ -155,13 +192,23 @@ func (b *Buckets) add(ctx context.Context, e *paimon.Entry) error {
 	return nil
 }
 
-// Next returns a stream's task for a bucket that was read, or nil: see [sortedruns.Picker.Next].
-func (b *Buckets) Next(id compaction.BucketID, interval time.Duration, last sortedruns.Wait) (*compaction.Task, sortedruns.Wait, error) {
+// Next returns a stream's tasks for a bucket that was read: see [sortedruns.Picker.Next].
+// None has a file that is set aside.
+func (b *Buckets) Next(id compaction.BucketID, interval time.Duration, last sortedruns.Wait, setAside map[string]bool) ([]compaction.Task, sortedruns.Wait, error) {
 	if reason, err := b.reasonToLeaveBucket(id); reason != "" || err != nil {
 		return nil, sortedruns.Wait{}, err
+	} else if !b.base.Keyed() {
+		tasks, next := b.neighbourTasks(id, setAside)
+		return tasks, next, nil
 	}
 	pick, next := b.picker.Next(b.Levels(id), b.config.Now, interval, last)
-	return b.task(id, pick), next, nil
+	task := b.task(id, pick)
+	if task == nil {
+		return nil, next, nil
+	} else if slices.ContainsFunc(task.Files, func(f compaction.File) bool { return setAside[f.Name] }) {
+		return nil, sortedruns.Wait{}, nil
+	}
+	return []compaction.Task{*task}, next, nil
 }
 
 func (b *Buckets) reasonToLeaveBucket(id compaction.BucketID) (string, error) {
@@ -218,7 +265,9 @@ func (b *Buckets) scan(ctx context.Context) error {
 	case err != nil:
 		return err
 	case b.NeedsEvidence() && !b.Outgrown():
-		return ErrWritersCompact
+		return b.WritersCompact()
+	case !b.base.Keyed():
+		return b.scanNeighbours(ids)
 	}
 	writersMayCompact := !compaction.WriteOnly(b.base.Schema.Options) && !b.Outgrown()
 	var tasks []compaction.Task
@@ -280,10 +329,14 @@ func (p *Planner) emitParts(tasks []compaction.Task) error {
 	var start, files, held int
 	var bytes int64
 	for i, task := range tasks {
-		if files, bytes = files+len(task.Files), bytes+task.Bytes(); task.Bucket != nil {
+		files, bytes = files+len(task.Files), bytes+task.Bytes()
+		hasRoom := files < p.config.PartFiles && i < len(tasks)-1
+		if task.Bucket != nil {
 			held += task.Bucket.Files
+		} else if task.Neighbours != nil {
+			hasRoom = hasRoom && files+len(tasks[i+1].Files) <= p.config.TaskFiles
 		}
-		if files < p.config.PartFiles && held < MaxBucketFiles && (bytes < partBytes || i+1-start < partTasks) && i < len(tasks)-1 {
+		if hasRoom && held < MaxBucketFiles && (bytes < partBytes || i+1-start < partTasks) {
 			continue
 		}
 		part := compaction.Part{Table: p.table, Basis: p.Basis, Tasks: slices.Clone(tasks[start : i+1])}

@@ -1,7 +1,7 @@
 // Package planner feeds a table's manifest entries to the coordinator, and cuts
 // its tasks into parts. A batch job scans one snapshot and ends. A stream scans
 // one, then offers the entries of each later snapshot and ends a round after it.
-// In a primary-key table it reads whole buckets, and picks from each: see [Buckets].
+// In a table with buckets it reads whole buckets, and picks from each: see [Buckets].
 package planner
 
 import (
@@ -35,10 +35,10 @@ type Config struct {
 	// A part ends with the task that takes it to either limit.
 	PartFiles int
 	PartBytes int64
-	// TaskFiles bounds a task of the tiered policy, and a part of several such tasks.
+	// TaskFiles bounds a task of the tiered policy or of a bucketed append table, and a part of several such tasks.
 	TaskFiles int
 
-	// The rest is for primary-key tables, and for those that are sorted.
+	// The rest is for tables with buckets, and for those that are sorted.
 	Buckets compaction.BucketPolicy
 	// Stream says that the plan is a stream's.
 	Stream bool
@@ -59,8 +59,8 @@ func (c Config) Check(schema *paimon.Schema) (err error) {
 	}
 	_, selectionErr := c.Selection.Bind(schema)
 	_, bucketsErr := c.Buckets.Bind(schema)
-	// Among many tables, one with a primary key may be another job's, and must not fail the run.
-	if err = cmp.Or(err, selectionErr); err != nil && len(schema.PrimaryKeys) > 0 && !c.Buckets.Named {
+	// Among many tables, one with buckets may be another job's, and must not fail the run.
+	if err = cmp.Or(err, selectionErr); err != nil && (len(schema.PrimaryKeys) > 0 || compaction.IsBucketed(schema)) && !c.Buckets.Named {
 		return compaction.Unsupported(err.Error())
 	}
 	return cmp.Or(err, bucketsErr)
@@ -143,7 +143,7 @@ func New(t compaction.Table, base *commit.Base, config Config, emit func(compact
 		if p.picker, err = sortedruns.ReadPicker(base.Schema); err != nil {
 			return nil, err
 		}
-	} else {
+	} else if !base.Bucketed() {
 		p.Coordinator.SetVectors(compaction.VectorsOf(base.Vectors.Entries()))
 	}
 	// Compacting a partition that is about to go wastes work, and loses nothing.

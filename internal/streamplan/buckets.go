@@ -9,7 +9,7 @@ import (
 	"github.com/lakedredge/dredge/model/sortedruns"
 )
 
-// Keyed is what a [Cursor] holds only for a primary-key table.
+// Keyed is what a [Cursor] holds only for a table that is planned by buckets.
 type Keyed struct {
 	// Is says that the last round found the table to have a primary key.
 	Is bool
@@ -23,9 +23,9 @@ type Keyed struct {
 	DeclinedSchema int64
 }
 
-// SetKeyed says at the start of a round what kind the table is, since it may have been replaced.
-func (t *Table) SetKeyed(keyed bool) {
-	if t.Keyed.Is = keyed; !keyed {
+// SetKind says at the start of a round what kind the table is, since it may have been replaced.
+func (t *Table) SetKind(keyed, bucketed bool) {
+	if t.Keyed.Is = keyed; !keyed && !bucketed {
 		t.Keyed, t.Buckets = Keyed{}, nil
 	}
 }
@@ -65,15 +65,13 @@ func (r *Round) DueBuckets(now time.Time) (ids []compaction.BucketID) {
 	return ids
 }
 
-// AddBucket takes what was picked from a bucket that is due: a task or nil, and what to
-// wait for after it. A task is never split. If there is no room for it, the bucket stays due.
-func (r *Round) AddBucket(id compaction.BucketID, task *compaction.Task, next sortedruns.Wait) {
-	switch {
-	case task == nil:
-	case slices.ContainsFunc(task.Files, func(f compaction.File) bool { return r.t.Quarantined[f.Name] }):
-		next = sortedruns.Wait{}
-	case r.full || !r.place(*task):
-		return
+// AddBucket takes what was picked from a bucket that is due: its tasks, and what to wait
+// for after them. A task is never split. If there is no room for one, the bucket stays due.
+func (r *Round) AddBucket(id compaction.BucketID, tasks []compaction.Task, next sortedruns.Wait) {
+	for _, task := range tasks {
+		if r.full || !r.place(task) {
+			return
+		}
 	}
 	if delete(r.t.Buckets, id); next != (sortedruns.Wait{}) {
 		put(&r.t.Buckets, id, next)

@@ -27,7 +27,7 @@ const (
 // Files are those that a table's coordinator knows of.
 type Files struct {
 	Pending compaction.Memory
-	// Buckets are those of a primary-key table that are due, or that time will make so.
+	// Buckets are those that are due, or that time will make so.
 	Buckets  map[compaction.BucketID]sortedruns.Wait
 	InFlight []Part
 	// Commits are the snapshots that receipts have reported since the last round.
@@ -64,7 +64,7 @@ type Part struct {
 type task struct {
 	Partition string
 	Names     []string
-	// Keyed says that the task is one of Bucket in a primary-key table.
+	// Keyed says that the task is one of Bucket, in a table that is planned by buckets.
 	Keyed  bool
 	Bucket int32
 }

@@ -13,7 +13,7 @@ import (
 const (
 	// firstPartFiles keeps a table's first commit small, so that it comes early.
 	firstPartFiles = 1_000
-	// TaskFiles is for the tiered policy, whose tasks can have one file more.
+	// TaskFiles is for the tiered policy and for bucketed append tables, whose tasks can have one file more.
 	TaskFiles = firstPartFiles - 1
 	// surplusParts bounds the planned tasks that are kept for a later round, in
 	// parts' worth of files. More are left for a scan to find again.
@@ -189,7 +189,7 @@ func (r *Round) Finish(blank compaction.Part, schemaID int64, c *compaction.Coor
 func namesOf(tasks []compaction.Task) []task {
 	named := make([]task, len(tasks))
 	for i, t := range tasks {
-		named[i] = task{Partition: string(t.Partition), Keyed: t.Bucket != nil, Bucket: t.BucketID().Number}
+		named[i] = task{Partition: string(t.Partition), Keyed: t.Bucket != nil || t.Neighbours != nil, Bucket: t.BucketID().Number}
 		for _, file := range t.Files {
 			named[i].Names = append(named[i].Names, file.Name)
 		}

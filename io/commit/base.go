@@ -46,18 +46,18 @@ func ReadNewest(ctx context.Context, st store.Store, t compaction.Table) (*Base,
 	return readNewest(ctx, st, t, compaction.CheckCommit)
 }
 
-// ReadBase is [ReadNewest] for the compaction of an append table, and also refuses
-// a table that must not be compacted as one.
+// ReadBase is [ReadNewest] for the compaction of a bucket-unaware append table, and also
+// refuses a table that must not be compacted as one.
 func ReadBase(ctx context.Context, st store.Store, t compaction.Table) (*Base, error) {
 	return readCompactable(ctx, st, t, compaction.CheckTable)
 }
 
-// ReadCompactable is [ReadBase] that also takes a primary-key table whose buckets dredge
-// can compact. It does not look for another compactor: see [Base.OtherCompactor].
+// ReadCompactable is [ReadBase] that also takes a table whose buckets dredge can
+// compact. It does not look for another compactor: see [Base.OtherCompactor].
 func ReadCompactable(ctx context.Context, st store.Store, t compaction.Table) (*Base, error) {
 	return readCompactable(ctx, st, t, func(schema *paimon.Schema) error {
 		if len(schema.PrimaryKeys) == 0 {
-			return compaction.CheckTable(schema)
+			return compaction.CheckAppendTable(schema)
 		}
 		return checkKeyed(schema)
 	})
@@ -83,7 +83,9 @@ func readCompactable(ctx context.Context, st store.Store, t compaction.Table, ch
 	if b.Options, err = compaction.ReadOptions(b.Schema.Options); err != nil {
 		return nil, err
 	}
-	if b.rules = new(mergetree.Rules); !b.Keyed() {
+	if b.rules = new(mergetree.Rules); b.Bucketed() {
+		err = compaction.CheckKeyedIndex(b.Vectors.Entries(), b.Options)
+	} else if !b.Keyed() {
 		err = compaction.CheckIndex(b.Vectors.Entries(), b.Options)
 	} else if *b.rules, err = mergetree.ReadRules(b.Schema); err == nil {
 		err = compaction.CheckKeyedIndex(b.Vectors.Entries(), b.Options)
@@ -96,6 +98,9 @@ func readCompactable(ctx context.Context, st store.Store, t compaction.Table, ch
 
 // Keyed reports whether the table has a primary key.
 func (b *Base) Keyed() bool { return len(b.Schema.PrimaryKeys) > 0 }
+
+// Bucketed reports whether it is an append table with fixed buckets.
+func (b *Base) Bucketed() bool { return compaction.IsBucketed(b.Schema) }
 
 func readNewest(ctx context.Context, st store.Store, t compaction.Table, check func(*paimon.Schema) error) (*Base, error) {
 	// The index manifest can expire as soon as its snapshot has a successor.

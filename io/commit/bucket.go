@@ -23,6 +23,7 @@ func (r rewrite) bucketChange(basis compaction.Basis) Change {
 	planned, done := r.Task.Bucket, r.Bucket
 	c := Change{Kind: paimon.CommitCompact, Basis: basis, Dir: r.Dir, Columns: r.Columns}
 	c.bucket = &bucketChange{Bucket: *planned, id: r.Task.BucketID(), problem: r.Problem}
+	c.yields = planned.Yields
 	if r.Problem != nil || done == nil {
 		if c.Removed = r.inputs(); r.Problem == nil {
 			c.bucket.problem = &compaction.Problem{Reason: "the rewrite does not say what becomes of the bucket's files"}

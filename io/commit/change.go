@@ -62,6 +62,9 @@ type Change struct {
 
 	// bucket is set by [Committer.Commit], which makes that check and others.
 	bucket *bucketChange
+	// span is set likewise in a bucketed append table, and yields in both: see [compaction.Bucket].
+	span   *span
+	yields bool
 }
 
 // Result is what became of a [Change].

@@ -14,7 +14,8 @@ import (
 )
 
 // Commit publishes, as one snapshot, those rewrites whose inputs are unchanged. In a
-// primary-key table, so must be the schema and the rest of the bucket above level 0.
+// primary-key table, so must be the schema and the rest of the bucket above level 0. In
+// a bucketed append table, the inputs must still follow each other.
 // Errors are in the outcome, as the reasons of the tasks that they stopped.
 //
 // With no rewrite it only merges manifests, if the table's writers leave that to it.
@@ -25,7 +26,9 @@ func (c *Committer) Commit(ctx context.Context, change compaction.Rewritten) com
 	changes := make([]Change, len(change.Rewrites))
 	read := ReadCompactable
 	for i, r := range change.Rewrites {
-		if r.Task.Bucket == nil {
+		if r.Task.Neighbours != nil {
+			changes[i] = rewrite(r).change(change.Basis)
+		} else if r.Task.Bucket == nil {
 			changes[i], read = rewrite(r).change(change.Basis), ReadBase
 		} else {
 			changes[i] = rewrite(r).bucketChange(change.Basis)
@@ -84,20 +87,45 @@ type rewrite compaction.Rewrite
 // may have failed only because another job removed its inputs.
 func (r rewrite) change(basis compaction.Basis) Change {
 	c := Change{Kind: paimon.CommitCompact, Basis: basis, Dir: r.Dir, Columns: r.Columns, DropVectors: true, Validate: r.validate}
+	if n := r.Task.Neighbours; n != nil && r.Problem == nil {
+		c.span, c.yields = spanOf(r.Task), n.Yields
+	}
 	c.Removed = r.inputs()
 	for _, output := range r.Outputs {
-		c.Added = append(c.Added, paimon.Entry{Partition: r.Task.Partition, TotalBuckets: -1, File: output})
+		c.Added = append(c.Added, r.entry(output))
 	}
 	return c
+}
+
+// entry places a file in an append table.
+func (r rewrite) entry(file paimon.DataFile) paimon.Entry {
+	e := paimon.Entry{Partition: r.Task.Partition, TotalBuckets: -1, File: file}
+	if n := r.Task.Neighbours; n != nil {
+		e.Bucket, e.TotalBuckets = n.Bucket, n.TotalBuckets
+	}
+	return e
+}
+
+// checkInput takes a live entry.
+func (r rewrite) checkInput(base *Base, input *paimon.Entry) error {
+	n := r.Task.Neighbours
+	if r.Task.Sort != nil {
+		return compaction.CheckSortedEntry(input)
+	} else if n == nil {
+		return compaction.CheckEntry(input)
+	} else if !base.Bucketed() || input.TotalBuckets != n.TotalBuckets {
+		return relisted(input)
+	}
+	return compaction.CheckBucketedEntry(input)
 }
 
 // inputs returns entries for the task's files, with as much as the task says of them.
 func (r rewrite) inputs() []paimon.Entry {
 	entries := make([]paimon.Entry, len(r.Task.Files))
 	for i, f := range r.Task.Files {
-		entries[i] = paimon.Entry{Partition: r.Task.Partition, TotalBuckets: -1, File: paimon.DataFile{
+		entries[i] = r.entry(paimon.DataFile{
 			FileName: f.Name, FileSize: f.Bytes, RowCount: f.Rows, SchemaID: f.SchemaID, MinSequenceNumber: f.MinSequence,
-		}}
+		})
 	}
 	if sort := r.Task.Sort; sort != nil {
 		for i := range min(len(entries), len(sort.InputLevels)) {
@@ -115,13 +143,9 @@ func (r rewrite) validate(ctx context.Context, base *Base, c *Change) error {
 		return errors.New(r.Problem.Reason)
 	}
 	var live, written int64
-	check := compaction.CheckEntry
-	if r.Task.Sort != nil {
-		check = compaction.CheckSortedEntry
-	}
 	for i := range c.Removed {
 		input := &c.Removed[i]
-		if err := check(input); err != nil {
+		if err := r.checkInput(base, input); err != nil {
 			return err
 		}
 		deleted, err := r.deletedRows(ctx, base, keyOf(input))

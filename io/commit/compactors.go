@@ -46,7 +46,7 @@ func (b *Base) OtherCompactor(ctx context.Context, known compaction.OtherCompact
 // since they were planned. It may already hold their buckets, though it changed others.
 func (tx *transaction) yieldToOthers(ctx context.Context) error {
 	return tx.check(ctx, 1, func(ctx context.Context, p *pendingChange) (err error) {
-		if p.bucket == nil || !p.bucket.Yields {
+		if !p.yields {
 			return nil
 		}
 		now, branch := time.Now(), tx.base.Table.BranchRoot()

@@ -22,7 +22,9 @@ type finder struct {
 	workers int
 	names   map[string]bool
 	// buckets are those in which every file above level 0 is wanted too.
-	buckets  map[compaction.BucketID]bool
+	buckets map[compaction.BucketID]bool
+	// So is every file in these parts of an append table's buckets.
+	spans    map[compaction.BucketID][]*span
 	hashes   []uint64
 	searched map[string]manifestMatches
 }
@@ -37,10 +39,16 @@ func newFinder(t *table.Table, changes []*pendingChange, cache *nameCache, worke
 	f := &finder{
 		table: t, cache: cache, workers: min(workers, manifestsAtOnce),
 		names: map[string]bool{}, buckets: map[compaction.BucketID]bool{}, searched: map[string]manifestMatches{},
+		spans: map[compaction.BucketID][]*span{},
 	}
 	for _, p := range changes {
 		if p.bucket != nil {
 			f.buckets[p.bucket.id], f.hashes = true, append(f.hashes, hashBucket(p.bucket.id))
+		}
+		if s := p.span; s != nil {
+			if f.spans[s.id] = append(f.spans[s.id], s); len(f.spans[s.id]) == 1 {
+				f.hashes = append(f.hashes, hashSpans(s.id))
+			}
 		}
 		for file := range p.leaving {
 			f.names[file.Name] = true
@@ -99,11 +107,12 @@ func (f *finder) in(ctx context.Context, manifests []paimon.ManifestMeta) (netEn
 			}
 		}
 	}
-	found := netEntries{}
+	found, position := netEntries{}, 0
 	for _, m := range manifests {
 		matches := f.searched[m.FileName]
 		for i := range matches.entries {
-			found.apply(&matches.entries[i], matches.unknown)
+			found.apply(foundEntry{&matches.entries[i], matches.unknown, position})
+			position++
 		}
 	}
 	return found, nil
@@ -117,16 +126,22 @@ func (f *finder) search(ctx context.Context, manifest paimon.ManifestMeta, near 
 		if near == nil {
 			if cached = append(cached, hashName(e.File.FileName)|position); e.File.Level > 0 {
 				cached = append(cached, hashBucket(compaction.BucketOf(e))|position)
+			} else if e.TotalBuckets > 0 {
+				cached = append(cached, hashSpans(compaction.BucketOf(e))|position)
 			}
 			position++
 		}
-		if f.names[e.File.FileName] || e.File.Level > 0 && f.buckets[compaction.BucketOf(e)] {
+		if f.names[e.File.FileName] || e.File.Level > 0 && f.buckets[compaction.BucketOf(e)] || f.inSpan(e) {
 			matches.entries = append(matches.entries, *e)
 		}
 		return nil
 	})
 	slices.Sort(cached)
 	return matches, slices.Clone(cached), err
+}
+
+func (f *finder) inSpan(e *paimon.Entry) bool {
+	return len(f.spans) > 0 && slices.ContainsFunc(f.spans[compaction.BucketOf(e)], func(s *span) bool { return s.holds(e) })
 }
 
 // netEntries holds, by file, the entries that no other entry cancels.
@@ -136,17 +151,19 @@ type foundEntry struct {
 	*paimon.Entry
 	// unknown are the unknown fields of the entry's manifest.
 	unknown []paimon.UnknownField
+	// position orders the entries as the manifests do.
+	position int
 }
 
-func (c netEntries) apply(e *paimon.Entry, unknown []paimon.UnknownField) {
-	key := keyOf(e)
+func (c netEntries) apply(e foundEntry) {
+	key := keyOf(e.Entry)
 	opposite := slices.IndexFunc(c[key], func(other foundEntry) bool {
 		return other.Kind != e.Kind && other.Identity() == e.Identity()
 	})
 	if opposite >= 0 {
 		c[key] = slices.Delete(c[key], opposite, opposite+1)
 	} else {
-		c[key] = append(c[key], foundEntry{e, unknown})
+		c[key] = append(c[key], e)
 	}
 }
 

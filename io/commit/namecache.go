@@ -21,6 +21,9 @@ func hashBucket(id compaction.BucketID) uint64 {
 	return maphash.Comparable(nameSeed, id) &^ positionMask
 }
 
+// hashSpans does so for each file of level 0 in a table with fixed buckets.
+func hashSpans(id compaction.BucketID) uint64 { return ^hashBucket(id) &^ positionMask }
+
 // maxCachedNames caps a nameCache at 32 MiB. A larger table is only slower.
 const maxCachedNames = 4 << 20
 

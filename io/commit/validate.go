@@ -37,6 +37,7 @@ func (tx *transaction) validate(ctx context.Context, manifests []paimon.Manifest
 	tx.explainChanged(ctx, live)
 
 	index, columns, buckets := indexByPartition(base), map[int64]string{}, tx.bucketStates(live)
+	orders := tx.readOrders(live)
 	err = tx.check(ctx, 1, func(ctx context.Context, p *pendingChange) error {
 		if err := p.takeLiveEntries(live); err != nil {
 			return err
@@ -52,7 +53,7 @@ func (tx *transaction) validate(ctx context.Context, manifests []paimon.Manifest
 				return err
 			}
 		}
-		if err := cmp.Or(buckets.check(p), p.misplaced); err != nil {
+		if err := cmp.Or(buckets.check(p), p.misplaced, orders.check(p)); err != nil {
 			return err
 		}
 		if err := p.checkIndex(base, index, live); err != nil || p.closed {

@@ -7,7 +7,7 @@
 // its page headers, counts and checksums are verified, but it is not decoded,
 // except for any column that must change or whose statistics cannot be
 // believed. Other row groups are decoded and merged into large ones. The order
-// of rows is not kept.
+// of rows is kept only with [Job.KeepOrder].
 //
 // A value is converted exactly or the file is reported as unsupported. Damage
 // to the values inside a page that has no checksum can go unnoticed, as it
@@ -99,6 +99,9 @@ type Job struct {
 	// wait, as the merge holds no memory meanwhile. The work then starts again, and
 	// takes up to three times as much. Without Enlarge, it takes that when it needs to.
 	Enlarge func(context.Context) error
+	// KeepOrder has [Merge] write the rows in the order of Inputs. Small row groups are then
+	// merged only with their neighbours.
+	KeepOrder bool
 	// Zone is that of the table's writers, whose wall clock dates each output. Nil means the local one.
 	Zone *time.Location
 }

@@ -40,7 +40,7 @@ func withMerger(ctx context.Context, st store.Store, job *Job, work func(*merger
 		if err != nil {
 			return err
 		}
-		return work(&merger{format: f, mapper: mapper, out: newOutputs(st, f, job, bufferLimit), bufferLimit: bufferLimit})
+		return work(&merger{format: f, mapper: mapper, keepsOrder: job.KeepOrder, out: newOutputs(st, f, job, bufferLimit), bufferLimit: bufferLimit})
 	})
 }
 
@@ -72,6 +72,7 @@ type merger struct {
 	reader      column.Reader
 	pending     pending
 	bufferLimit pqfile.BufferLimit
+	keepsOrder  bool
 	result      Result
 }
 
@@ -111,7 +112,7 @@ func (m *merger) add(ctx context.Context, in *fetched) error {
 		first = p.To
 		if m.copyable(p) {
 			m.result.CopiedGroups++
-			err = m.writeGroup(ctx, []piece{p}, in.tail)
+			err = m.writeAlone(ctx, p, in.tail)
 		} else {
 			m.result.DecodedGroups++
 			err = m.decode(ctx, p)
@@ -140,13 +141,23 @@ func (m *merger) decode(ctx context.Context, p piece) (err error) {
 		if held {
 			err = m.hold(ctx, part)
 		} else {
-			err = m.writeGroup(ctx, []piece{part}, nil)
+			err = m.writeAlone(ctx, part, nil)
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+// writeAlone makes a row group of one piece. It overtakes those that are held, if it may.
+func (m *merger) writeAlone(ctx context.Context, p piece, tail *pqfile.Window) error {
+	if m.keepsOrder {
+		if err := m.flush(ctx); err != nil {
+			return err
+		}
+	}
+	return m.writeGroup(ctx, []piece{p}, tail)
 }
 
 func (m *merger) hold(ctx context.Context, p piece) error {

@@ -11,7 +11,7 @@ import (
 	"github.com/lakedredge/dredge/model/paimon"
 )
 
-// BucketID names a bucket of a primary-key table.
+// BucketID names a bucket of a table.
 type BucketID struct {
 	// Partition holds the bytes of the serialised partition row.
 	Partition string
@@ -102,8 +102,10 @@ func (b Backlog) plus(other Backlog, sign int64) Backlog {
 
 // BucketTask is the part of a [TaskReport] that only a bucket has.
 type BucketTask struct {
-	Number      int32 `json:"number"`
-	OutputLevel int32 `json:"output_level"`
+	Number int32 `json:"number"`
+	// TotalBuckets is set only in an append table, where the fields after it are zero.
+	TotalBuckets int32 `json:"total_buckets,omitempty"`
+	OutputLevel  int32 `json:"output_level"`
 	// Before and After are as in a [Bucket].
 	Before Backlog `json:"before"`
 	After  Backlog `json:"after"`

@@ -1,5 +1,5 @@
 // Package compaction says which tables are compacted, describes the work and its
-// outcome, and decides which files of a bucket-unaware append table to merge. Package
+// outcome, and decides which files of an append table to merge. Package
 // mergetree does that for a primary-key table. Neither does I/O.
 //
 // The [Coordinator] follows Paimon's AppendCompactCoordinator: given the same
@@ -46,13 +46,17 @@ type Task struct {
 	Bucket *Bucket
 	// Sort is set if the rows are to be sorted.
 	Sort *Sort
+	// Neighbours is set in a bucketed append table.
+	Neighbours *Neighbours
 }
 
-// BucketID returns the bucket of the task's files. That of an append table is 0.
+// BucketID returns the bucket of the task's files. That of a bucket-unaware table is 0.
 func (t Task) BucketID() BucketID {
 	id := BucketID{Partition: string(t.Partition)}
 	if t.Bucket != nil {
 		id.Number = t.Bucket.Number
+	} else if t.Neighbours != nil {
+		id.Number = t.Neighbours.Bucket
 	}
 	return id
 }
@@ -107,11 +111,14 @@ func (c *Coordinator) SetVectors(vectors map[string]Vector) { c.vectors = vector
 // Wants reports whether a file is worth rewriting: it is small, or too many of
 // its rows are deleted.
 func (c *Coordinator) Wants(f File) bool {
-	if f.Bytes < c.options.SmallBytes {
-		return true
+	if v, ok := c.vectors[f.Name]; ok {
+		return c.options.wants(f, &v)
 	}
-	v, ok := c.vectors[f.Name]
-	return ok && (v.Cardinality < 0 || float64(v.Cardinality) > float64(f.Rows)*c.options.DeleteRatio)
+	return c.options.wants(f, nil)
+}
+
+func (o Options) wants(f File, v *Vector) bool {
+	return f.Bytes < o.SmallBytes || v != nil && (v.Cardinality < 0 || float64(v.Cardinality) > float64(f.Rows)*o.DeleteRatio)
 }
 
 // Add offers a live file to the next round, and resets its partition's

@@ -61,7 +61,7 @@ var obstacles = []obstacle{
 }
 
 // CheckTable returns an [Unsupported] if a table with this schema must not be
-// compacted as an append table, and another error if its options cannot be read.
+// compacted as a bucket-unaware append table, and another error if its options cannot be read.
 func CheckTable(schema *paimon.Schema) error {
 	if len(schema.PrimaryKeys) > 0 {
 		return Unsupported("it has a primary key, so it cannot be compacted as an append table")
@@ -70,8 +70,28 @@ func CheckTable(schema *paimon.Schema) error {
 	if err != nil {
 		return err
 	}
-	if bucket != -1 {
+	if bucket == 0 || bucket < -1 {
+		return unsupported("it has bucket=%d, which this dredge does not know in an append table", bucket)
+	} else if bucket != -1 {
 		return unsupported("it has fixed buckets (bucket=%d), whose rows must stay in order", bucket)
+	}
+	return checkFormat(schema)
+}
+
+// IsBucketed reports whether a table is an append table with fixed buckets.
+func IsBucketed(schema *paimon.Schema) bool {
+	bucket, err := schema.Options.Bucket()
+	return len(schema.PrimaryKeys) == 0 && err == nil && bucket > 0
+}
+
+// CheckAppendTable is [CheckTable] that also takes a table that [IsBucketed].
+func CheckAppendTable(schema *paimon.Schema) error {
+	if !IsBucketed(schema) {
+		return CheckTable(schema)
+	}
+	// Paimon does not allow it, and both have a use for a file's sequence numbers.
+	if tracks, err := schema.Options.Bool("row-tracking.enabled", false); err != nil || tracks {
+		return cmp.Or(err, error(Unsupported("it has row-tracking.enabled=true together with fixed buckets")))
 	}
 	return checkFormat(schema)
 }
@@ -173,7 +193,7 @@ func CheckIndex(entries []paimon.IndexEntry, options Options) error {
 	return checkIndex(entries, options.DeletionVectors, false)
 }
 
-// CheckKeyedIndex is [CheckIndex] for a primary-key table. The hash index of dynamic
+// CheckKeyedIndex is [CheckIndex] for a table with buckets. The hash index of dynamic
 // buckets stays true, since no row changes its bucket.
 func CheckKeyedIndex(entries []paimon.IndexEntry, options Options) error {
 	return checkIndex(entries, options.DeletionVectors, true)
@@ -199,6 +219,16 @@ func checkIndex(entries []paimon.IndexEntry, vectorsEnabled, keyed bool) error {
 // CheckEntry returns an [Unsupported] if the file of an append table's manifest entry
 // must not be rewritten. The reason does not name the file, so reasons can be tallied.
 func CheckEntry(e *paimon.Entry) error { return checkEntry(e, false) }
+
+// CheckBucketedEntry is [CheckEntry] for a bucketed append table.
+func CheckBucketedEntry(e *paimon.Entry) error {
+	if e.Bucket < 0 || e.TotalBuckets < 1 {
+		return Unsupported("written without fixed buckets")
+	}
+	unaware := *e
+	unaware.Bucket, unaware.TotalBuckets = 0, -1
+	return CheckEntry(&unaware)
+}
 
 // CheckKeyedEntry is [CheckEntry] for a primary-key table.
 func CheckKeyedEntry(e *paimon.Entry) error { return checkEntry(e, true) }

@@ -21,8 +21,8 @@ const (
 	Minor = "minor"
 )
 
-// BucketPolicy says which primary-key tables a job takes, and what it does in them. The
-// zero value suits a job over many tables.
+// BucketPolicy says which primary-key and bucketed append tables a job takes, and what it
+// does in them. The zero value suits a job over many tables.
 type BucketPolicy struct {
 	// Strategy is [Full] or [Minor], in any case. By default it is full in a batch, and
 	// minor in a stream, which cannot be full.

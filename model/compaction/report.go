@@ -16,7 +16,9 @@ const (
 	LeftStillSmall = "just merged and still small; another run can merge them further"
 	// LeftUnlike is the tiered policy's.
 	LeftUnlike = "too unlike in size to be worth merging, until more files come or the partition has been quiet for a day"
-	// LeftUnselectedBucket is for the files of a primary-key table, which need not be small.
+	// LeftApart is for a bucketed append table.
+	LeftApart = "too few small files follow each other in the bucket, whose order has to be kept"
+	// LeftUnselectedBucket is also for the files of a primary-key table, which need not be small.
 	LeftUnselectedBucket = "the bucket was not selected"
 )
 
@@ -34,7 +36,10 @@ type Survey struct {
 	Unmatched []string `json:"unmatched,omitempty"`
 	// MergesManifests says that there is no task, and a part that only merges manifests.
 	MergesManifests bool `json:"merges_manifests,omitempty"`
-	// Provisional says that the tiered policy may find work in what the tasks leave.
+	// Bucketed says that it is an append table with fixed buckets.
+	Bucketed bool `json:"bucketed,omitempty"`
+	// Provisional says that what the tasks leave may be due itself. It is found only under
+	// the tiered policy, and in a bucketed append table.
 	Provisional bool `json:"provisional,omitempty"`
 	// Buckets is set for a primary-key table. SmallBytes is then 0, and Left has the files
 	// that would otherwise have been picked.
@@ -110,7 +115,8 @@ type TableReport struct {
 	MergesManifests bool `json:"merges_manifests,omitempty"`
 	// PlannedCommits counts the parts that the tasks were planned in.
 	PlannedCommits int `json:"planned_commits"`
-	// Provisional is that of the last [Survey].
+	// Bucketed and Provisional are those of the last [Survey].
+	Bucketed    bool `json:"bucketed,omitempty"`
 	Provisional bool `json:"-"`
 	// Buckets is set for a primary-key table that was surveyed.
 	Buckets *BucketSurvey `json:"buckets,omitempty"`
@@ -177,7 +183,7 @@ func (l *Ledger) Report(name, path string) TableReport {
 	if l.survey != nil && l.survey.Problem == nil {
 		survey, r.Surveyed = *l.survey, true
 	}
-	r.Before, r.After = survey.Live, survey.Live
+	r.Before, r.After, r.Bucketed = survey.Live, survey.Live, survey.Bucketed
 	r.Unmatched, r.PlannedCommits, r.Provisional = survey.Unmatched, len(l.parts), survey.Provisional
 	if r.MergesManifests = survey.MergesManifests; r.MergesManifests {
 		r.PlannedCommits++
@@ -228,7 +234,7 @@ func leftFiles(survey Survey, tasks []TaskReport) []Left {
 	small := map[string]Sizes{}
 	for _, task := range tasks {
 		surveyed := task.SnapshotID > 0 && task.SnapshotID <= survey.SnapshotID
-		if !surveyed && task.Outputs.Files == 1 && task.Outputs.Bytes < survey.SmallBytes {
+		if !surveyed && !survey.Bucketed && task.Outputs.Files == 1 && task.Outputs.Bytes < survey.SmallBytes {
 			small[task.Partition] = small[task.Partition].Plus(task.Outputs)
 		}
 	}

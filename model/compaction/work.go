@@ -141,7 +141,7 @@ type TaskReport struct {
 	Damaged bool `json:"damaged,omitempty"`
 	// Order is the one that the rows are sorted in, such as "zorder(x, y)", if there is one.
 	Order string `json:"order,omitempty"`
-	// Bucket is zero in an append table.
+	// Bucket is zero in a bucket-unaware table.
 	Bucket BucketTask `json:"bucket,omitzero"`
 }
 
@@ -183,6 +183,9 @@ func (t Task) Report(schema *paimon.Schema) TaskReport {
 	}
 	if t.Sort != nil {
 		report.Order = t.Sort.Order.String()
+	}
+	if n := t.Neighbours; n != nil {
+		report.Bucket = BucketTask{Number: n.Bucket, TotalBuckets: n.TotalBuckets}
 	}
 	report.ID = hex.EncodeToString(id.Sum(nil)[:12])
 	return report

@@ -224,6 +224,8 @@ type Report struct {
 	Gains  Gains   `json:"gains"`
 	// Holds have the largest first. A damaged table has none, since it may be repaired from them.
 	Holds []Hold `json:"holds,omitempty"`
+	// Bucketed says that it is an append table with fixed buckets.
+	Bucketed bool `json:"bucketed,omitempty"`
 	// LeftToDredge says that the table is write-only, that dredge can compact it, and that no
 	// other job does. maintain then compacts and expires it without a rule.
 	LeftToDredge bool     `json:"left_to_dredge,omitempty"`

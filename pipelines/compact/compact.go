@@ -1,4 +1,4 @@
-// Package compact merges the small files of Paimon's bucket-unaware append tables,
+// Package compact merges the small files of Paimon's append tables,
 // and the sorted runs of its primary-key tables: in one batch pass with [Run], or for
 // as long as it is left running with [Stream].
 //
@@ -65,7 +65,8 @@ type Config struct {
 	Order compaction.Order
 
 	// Strategy is "full" or "minor". For a primary-key table it is by default full in a batch
-	// and minor in a stream, and for a table with incremental clustering it is minor.
+	// and minor in a stream, and for a table with incremental clustering it is minor. A bucketed
+	// append table is like the first, but under the tiered policy like the second.
 	Strategy string
 	// Buckets, unless empty, lists the only buckets to compact, as in "0-9,20".
 	Buckets string

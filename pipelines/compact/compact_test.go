@@ -120,7 +120,7 @@ func TestUnsupportedTablesAreSkippedAndUntouched(t *testing.T) {
 	ok(store.Local().WriteFile(t.Context(), store.Join(s.root, "db.db", "folder", "notes.txt"), nil, store.IfAbsent))
 	for reason, change := range map[string]func(*paimon.Schema){
 		"postponed":      func(schema *paimon.Schema) { schema.PrimaryKeys, schema.Options["bucket"] = []string{"id", "dt"}, "-2" },
-		"fixed buckets":  func(schema *paimon.Schema) { schema.Options["bucket"] = "1" },
+		"bucket=-2":      func(schema *paimon.Schema) { schema.Options["bucket"] = "-2" },
 		"row-tracking":   func(schema *paimon.Schema) { schema.Options["row-tracking.enabled"] = "true" },
 		"data-evolution": func(schema *paimon.Schema) { schema.Options["data-evolution.enabled"] = "true" },
 		"Avro manifests": func(schema *paimon.Schema) { schema.Options["manifest.format"] = "orc" },

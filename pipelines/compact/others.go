@@ -22,7 +22,7 @@ const leftToOther = "its duties and expiry are left to another job: "
 // hasOtherCompactor brings known up to date, and reports whether another compactor is active.
 // That job has the table's duties, perhaps under a longer retention, even if we compact beside it.
 func hasOtherCompactor(ctx context.Context, base *commit.Base, policy compaction.BucketPolicy, known *compaction.OtherCompactor, workers int) (_ bool, err error) {
-	if !base.Keyed() {
+	if !base.Keyed() && !base.Bucketed() {
 		return false, nil
 	}
 	now := time.Now()
@@ -34,14 +34,14 @@ func hasOtherCompactor(ctx context.Context, base *commit.Base, policy compaction
 	return refusal != nil, nil
 }
 
-// leaveToOthers looks at the sound primary-key tables again, since a compactor may have
+// leaveToOthers looks at the sound tables with buckets again, since a compactor may have
 // turned up in the hours since planning. It returns, by path, why some are no longer sound.
 func (m *maintained) leaveToOthers(ctx context.Context, env transforms.Env, reports []compaction.TableReport, branch string, policy compaction.BucketPolicy) (map[string]string, error) {
 	sound := map[string]bool{}
 	for _, t := range m.sound {
 		sound[t.Path] = true
 	}
-	keyed := slices.DeleteFunc(slices.Clone(reports), func(t compaction.TableReport) bool { return t.Buckets == nil || !sound[t.Path] })
+	keyed := slices.DeleteFunc(slices.Clone(reports), func(t compaction.TableReport) bool { return t.Buckets == nil && !t.Bucketed || !sound[t.Path] })
 	st, err := env.OpenStore(ctx)
 	if err != nil {
 		return nil, err

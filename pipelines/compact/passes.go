@@ -19,7 +19,7 @@ import (
 const maxPasses = 10
 
 // merge runs the pipeline, and reads what it did. How large a task's outputs are is known
-// only once they are written, so the tiered policy plans again where those may be due.
+// only once they are written, so it plans again where those may be due.
 func (r *Result) merge(ctx context.Context, run *runners.Run, tables []compaction.Table, skipped []compaction.TableReport, found []catalog.Table, config Config, launched time.Time) error {
 	// A scheduler plans again by itself, and nobody launches another job after one that is detached.
 	once := config.DryRun || launch.Scheduled(config.Runner) || config.Runner.Detaches() || config.Runner.Cluster.Attach

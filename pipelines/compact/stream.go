@@ -240,7 +240,7 @@ func checkTable(ctx context.Context, st store.Store, t compaction.Table, plan pl
 		return err
 	}
 	p, err := planner.New(t, base, plan, nil)
-	if err != nil || !base.Keyed() {
+	if err != nil || p.Buckets() == nil {
 		return err
 	}
 	return p.Buckets().Admit(ctx, &compaction.OtherCompactor{})

@@ -29,8 +29,8 @@ func combine(config Config, reports []health.Report) []Advice {
 	narrowed := config.Tables.IncludingDatabases+config.Tables.IncludingTables != ""
 	for _, r := range reports {
 		for _, a := range advise(config, r) {
-			// Unless it is named, a primary-key table whose writers may compact it is skipped.
-			mustBeNamed := a.Args[0] == "compact" && r.Gains.DueBuckets > 0 && !r.LeftToDredge
+			// Unless it is named, a table with buckets whose writers may compact it is skipped.
+			mustBeNamed := a.Args[0] == "compact" && (r.Gains.DueBuckets > 0 || r.Bucketed) && !r.LeftToDredge
 			if r.Status == health.Damaged || narrowed || mustBeNamed {
 				combined = append(combined, a)
 				continue

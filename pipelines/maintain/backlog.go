@@ -37,6 +37,8 @@ type bucketBacklog struct {
 	// small has the sizes of an append table's small files, and written is the time of the newest.
 	small   []int64
 	written time.Time
+	// files takes their place if the table has buckets.
+	files []compaction.BucketFile
 	// unsorted counts a primary-key table's files of level 0, and levels has a bit for each other level in use.
 	unsorted int64
 	levels   uint64
@@ -57,6 +59,7 @@ func (b backlogEstimate) countNewest(ctx context.Context, t *table.Table) (live 
 	}
 	trigger, _ := schema.Options.Int(compaction.TriggerOption, compaction.DefaultTrigger)
 
+	bucketed, picker := compaction.IsBucketed(schema), compaction.NeighbourPicker{Options: options, Policy: policy, Unordered: !compaction.KeepsOrder(schema.Options), Now: now}
 	keyed, buckets := len(schema.PrimaryKeys) > 0, map[compaction.BucketID]bucketBacklog{}
 	_, err = t.LiveEntries(ctx, snapshot, table.Filter{}, func(e paimon.Entry) error {
 		live.Count(e.File.FileSize)
@@ -67,6 +70,8 @@ func (b backlogEstimate) countNewest(ctx context.Context, t *table.Table) (live 
 			b.levels |= 1 << min(e.File.Level, 63)
 		case keyed:
 			b.unsorted++
+		case bucketed:
+			b.files = append(b.files, compaction.BucketFile{File: compaction.FileOf(&e), Created: compaction.CreatedAt(&e.File, now)})
 		case e.File.FileSize < options.SmallBytes:
 			b.small, b.written = append(b.small, e.File.FileSize), later(b.written, compaction.CreatedAt(&e.File, now))
 		}
@@ -75,7 +80,7 @@ func (b backlogEstimate) countNewest(ctx context.Context, t *table.Table) (live 
 	})
 	urgent := hidesLevelZero(schema.Options)
 	for id, b := range buckets {
-		if waiting += int64(policy.Merged(options, b.small, now.Sub(b.written))); urgent || id.Number < 0 || b.unsorted+int64(bits.OnesCount64(b.levels)) >= trigger {
+		if waiting += int64(policy.Merged(options, b.small, now.Sub(b.written)) + picker.Merged(b.files)); urgent || id.Number < 0 || b.unsorted+int64(bits.OnesCount64(b.levels)) >= trigger {
 			waiting += b.unsorted
 		}
 	}

@@ -144,7 +144,7 @@ func (m *maintainer) plan(ctx context.Context, s *subject, now time.Time) (skipp
 		return "", damageError{errors.New(r.Damage)}
 	case r.Status != compaction.Done:
 		return "", errors.New(r.Reason)
-	case r.Buckets == nil && s.seen.snapshot > 0:
+	case r.Buckets == nil && !r.Bucketed && s.seen.snapshot > 0:
 		if skipped, _, err = m.otherCompactor(ctx, s, now); skipped != "" || err != nil {
 			return skipped, err
 		}
@@ -174,7 +174,7 @@ func (m *maintainer) plan(ctx context.Context, s *subject, now time.Time) (skipp
 }
 
 // notDue are the reasons for which a policy leaves small files.
-var notDue = []string{compaction.LeftUnlike, compaction.LeftAlone, compaction.LeftTooFew, compaction.LeftExpired, compaction.LeftStillSmall, compaction.LeftFewRuns}
+var notDue = []string{compaction.LeftUnlike, compaction.LeftApart, compaction.LeftAlone, compaction.LeftTooFew, compaction.LeftExpired, compaction.LeftStillSmall, compaction.LeftFewRuns}
 
 // confirm sets s.turn.outdated if the table has been altered since it was surveyed, or has
 // another compactor by now, as may happen during a long check. It may then be another job's.
@@ -193,7 +193,7 @@ func (m *maintainer) confirm(ctx context.Context, s *subject, job upkeep.Job) {
 }
 
 // otherCompactor says why a table is another job's. A compaction by itself does not look
-// for one in an append table. No row is at risk there, but a conflict would restart that job.
+// for one in a bucket-unaware table. No row is at risk there, but a conflict would restart that job.
 func (m *maintainer) otherCompactor(ctx context.Context, s *subject, now time.Time) (skipped string, newest *paimon.Schema, _ error) {
 	base, err := commit.ReadNewest(ctx, m.store, s.Target(nil))
 	if err != nil {

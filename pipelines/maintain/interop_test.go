@@ -88,7 +88,7 @@ var kinds = map[string]kind{
 	"changelog_lookup":   {keyed: true, options: "bucket=1 changelog-producer=lookup"},
 	"changelog_full":     {keyed: true, options: "bucket=1 changelog-producer=full-compaction"},
 	"append_orc":         {options: "file.format=orc", left: true},
-	"append_bucketed":    {options: "bucket=1 bucket-key=id", left: true},
+	"append_bucketed":    {options: "bucket=1 bucket-key=id"},
 }
 
 func (k kind) definition() string {

@@ -45,3 +45,25 @@ func TestThePolicyIsTieredAndEveryEstimateAgrees(t *testing.T) {
 	want(t, report, "shared", upkeep.Blocked, "5 files to merge")
 	wantEqual(t, "the advice afterwards", advice(), "")
 }
+
+func TestABucketedAppendTableIsMaintainedUnlessItsWritersAre(t *testing.T) {
+	l := newLake(t)
+	ours, theirs := l.create("ours", with("bucket", "2")...), l.create("theirs", "bucket", "2")
+	for _, table := range []*appendtest.Table{ours, theirs} {
+		table.AppendToBucket("a", 0, nil, 3, 3, 3, 3, 3)
+		table.AppendToBucket("a", 1, nil, 3, 3, 3)
+	}
+	mergeable := func() int64 {
+		return must(healthcheck.Run(t.Context(), healthcheck.Config{Tables: l.Tables})).Totals.Gains.MergeableFiles
+	}
+	wantEqual(t, "files that check counts", mergeable(), 10)
+	before, report := fmt.Sprint(ours.BucketIDs()), l.run()
+	row := want(t, report, "ours", upkeep.Healthy)
+	wantEqual(t, "files merged, and snapshots left", [2]int64{row.Work.MergedFiles, int64(len(ours.Snapshots()))}, [2]int64{5, 1})
+	wantEqual(t, "the rows of its buckets", fmt.Sprint(ours.BucketIDs()), before)
+	want(t, report, "theirs", upkeep.Healthy, "it has 5 files to merge, but its writers compact it")
+	wantEqual(t, "files that check counts afterwards", mergeable(), 5)
+
+	l.configure("defaults: {jobs: {compaction: on}}")
+	want(t, l.run(), "theirs", upkeep.Blocked, "its writers may compact it themselves")
+}

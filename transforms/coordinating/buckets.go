@@ -11,7 +11,7 @@ import (
 	"github.com/lakedredge/dredge/model/compaction"
 )
 
-// planBuckets is a round of a primary-key table. The deltas only say which buckets to look
+// planBuckets is a round of a table with buckets. The deltas only say which buckets to look
 // at. Their files are read from the newest snapshot, so the state does not grow with the table.
 func (r *reader) planBuckets(ctx context.Context, b *planner.Buckets, name string, now time.Time, interval time.Duration) error {
 	if err := b.Admit(ctx, &r.Keyed.Other); err != nil {
@@ -35,11 +35,11 @@ func (r *reader) planBuckets(ctx context.Context, b *planner.Buckets, name strin
 		interval = 0 // Nobody knows for how many polls the files have waited before this job began.
 	}
 	for _, id := range r.round.DueBuckets(now) {
-		task, next, err := b.Next(id, interval, r.Buckets[id])
+		tasks, next, err := b.Next(id, interval, r.Buckets[id], r.Quarantined)
 		if err != nil {
 			return err
 		}
-		r.round.AddBucket(id, task, next)
+		r.round.AddBucket(id, tasks, next)
 	}
 	for _, o := range b.Obstacles {
 		r.WarnOnce("some buckets are not compacted, since they have a file that cannot be rewritten: "+o.Reason, "file", o.Name)
@@ -50,7 +50,7 @@ func (r *reader) planBuckets(ctx context.Context, b *planner.Buckets, name strin
 func (r *reader) scanBuckets(ctx context.Context, b *planner.Buckets, name string, now time.Time) error {
 	state, unproven := &r.Keyed, b.NeedsEvidence() && !r.Keyed.Outgrown
 	if unproven && state.Declined == b.Basis && state.DeclinedSchema == r.base.Schema.ID {
-		return planner.ErrWritersCompact
+		return b.WritersCompact()
 	}
 	r.countScan(name)
 	ids, err := b.ReadAll(ctx)
@@ -62,13 +62,13 @@ func (r *reader) scanBuckets(ctx context.Context, b *planner.Buckets, name strin
 	if unproven {
 		if state.Outgrown = b.Outgrown(); !state.Outgrown {
 			state.Declined, state.DeclinedSchema = b.Basis, r.base.Schema.ID
-			return planner.ErrWritersCompact
+			return b.WritersCompact()
 		}
 	}
 	for _, id := range ids {
 		r.round.Touch(id, now)
-		for _, f := range b.Levels(id) {
-			r.round.SeeLive(id.Partition, f.Name)
+		for _, name := range b.Names(id) {
+			r.round.SeeLive(id.Partition, name)
 		}
 	}
 	r.endScan()

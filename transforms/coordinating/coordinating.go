@@ -76,7 +76,7 @@ type Params struct {
 	PartBytes int64
 	// Parts bounds the parts of one table that are planned and not yet reported.
 	Parts int
-	// Buckets is for primary-key tables.
+	// Buckets is for primary-key and bucketed append tables.
 	Buckets compaction.BucketPolicy
 	// PartBuckets is how many buckets a part takes before PartBytes can end it. Give
 	// rewriting's Tasks, so that large buckets keep its cores busy.

@@ -72,8 +72,8 @@ func logOutcome(outcome compaction.Outcome) {
 	log, work := slog.With("table", outcome.Table.Name), streamstate.WorkOf(outcome.Tasks)
 	var snapshot, upgraded, conflicted, failed int64
 	for _, task := range outcome.Tasks {
-		log, keyed := log, task.Bucket != compaction.BucketTask{}
-		if keyed && task.Status != compaction.Committed {
+		log, keyed := log, task.Bucket.OutputLevel > 0
+		if task.Bucket != (compaction.BucketTask{}) && task.Status != compaction.Committed {
 			log = log.With("bucket", task.Bucket.Number)
 		}
 		switch task.Status {

@@ -58,7 +58,7 @@ func (f *follower) planRound(ctx context.Context, poll watching.Poll) (_ []compa
 	// These limits hand over one task at a time, as it is the round that makes the parts.
 	config := planner.Config{
 		Selection: f.params.Selection, Now: time.Now().In(zone), PartFiles: 1, PartBytes: 1,
-		Buckets: f.params.Buckets, Stream: true, Workers: f.env.Workers(), Policy: f.params.Policy, TaskFiles: streamplan.TaskFiles,
+		Buckets: f.params.Buckets, Stream: true, Workers: f.env.Workers(), Policy: f.params.Policy, TaskFiles: min(streamplan.TaskFiles, f.params.PartFiles),
 	}
 	r.planner, err = planner.New(t, r.base, config, func(one compaction.Part) error {
 		r.round.Add(one.Tasks[0])
@@ -67,7 +67,7 @@ func (f *follower) planRound(ctx context.Context, poll watching.Poll) (_ []compa
 	if err != nil {
 		return nil, err
 	}
-	f.SetKeyed(r.base.Keyed())
+	f.SetKind(r.base.Keyed(), r.base.Bucketed())
 	if buckets := r.planner.Buckets(); buckets != nil {
 		err = r.planBuckets(ctx, buckets, t.Name, config.Now, poll.Interval)
 	} else if err = r.readDeltas(ctx); errors.Is(err, errScan) {

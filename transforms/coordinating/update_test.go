@@ -270,7 +270,9 @@ func TestSavedFieldsChangeOnlyWithTheirVersion(t *testing.T) {
 	const backlog = "{SortedRuns:int64 HiddenRows:int64 UnstreamedRows:int64}"
 	const task = `{Partition:[]uint8 Files:[]{Name:string Bytes:int64 Rows:int64 SchemaID:int64 MinSequence:int64}
 		Bucket:{Number:int32 OutputLevel:int32 TopLevel:int32 TopOnly:bool Purge:bool Yields:bool Schema:string Levels:string
-		Files:int Before:` + backlog + ` After:` + backlog + `}}`
+		Files:int Before:` + backlog + ` After:` + backlog + `}
+		Sort:{Order:{Strategy:string Columns:[]string} InputLevels:[]int32 OutputLevel:int32 Ranges:int}
+		Neighbours:{Bucket:int32 TotalBuckets:int32 MaxSequence:int64 AfterEqual:bool Yields:bool}}`
 	statetest.Pin[streamplan.Cursor](t, streamplan.StateVersion, `4 {Settings:string Version:string SchemaID:int64 RoundAt:time
 		Read:{SnapshotID:int64 Digest:string} ReadSchema:int64 LastRead:int64 RoundDue:bool AwaitsReceipts:bool NextRetry:time
 		Problem:string Skipped:bool Failures:int NotBefore:time Unreadable:bool MayExpire:bool
@@ -284,6 +286,6 @@ func TestSavedFieldsChangeOnlyWithTheirVersion(t *testing.T) {
 		Quarantined:map[string]bool Damaged:map[{Partition:string Name:string}]string
 		Backoffs:map[string]{Until:time Failures:int Reason:string}}`)
 	// A part waits in a shuffle, with no version to raise. One with no Database is named by its folder.
-	statetest.Pin[compaction.Part](t, 0, `0 {Table:{Name:string Path:string Overrides:map[string]string Database:string ShortName:string}
+	statetest.Pin[compaction.Part](t, 0, `0 {Table:{Name:string Path:string Overrides:map[string]string Database:string ShortName:string Order:{Strategy:string Columns:[]string}}
 		Basis:{SnapshotID:int64 Digest:string} Tasks:[]`+task+` Ticket:string}`)
 }

@@ -56,7 +56,7 @@ type Params struct {
 	// snapshots.
 	PartFiles int
 	PartBytes int64
-	// Buckets is for primary-key tables.
+	// Buckets is for primary-key and bucketed append tables.
 	Buckets compaction.BucketPolicy
 	// PartBuckets is how many buckets a part takes before PartBytes can end it. Give
 	// rewriting's Tasks, so that large buckets keep its cores busy.

@@ -17,14 +17,13 @@ type taskSplit struct {
 // quarantine takes out each file of rest that has a problem, and reports whether any did.
 func (s *taskSplit) quarantine(problems fileProblems) bool {
 	before := len(s.quarantined)
-	s.rest.Files = slices.DeleteFunc(slices.Clone(s.rest.Files), func(file compaction.File) bool {
-		problem := problems[file.Name]
-		if problem != nil {
-			alone := compaction.Task{Partition: s.rest.Partition, Files: []compaction.File{file}}
+	for _, file := range s.rest.Files {
+		if problem := problems[file.Name]; problem != nil {
+			alone := compaction.Task{Partition: s.rest.Partition, Files: []compaction.File{file}, Neighbours: s.rest.Neighbours}
 			s.quarantined = append(s.quarantined, compaction.Rewrite{Task: alone, Problem: problem, SetAside: true})
 		}
-		return problem != nil
-	})
+	}
+	s.rest = s.rest.Without(func(file compaction.File) bool { return problems[file.Name] != nil })
 	return len(s.quarantined) > before
 }
 

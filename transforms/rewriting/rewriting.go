@@ -4,6 +4,7 @@
 // A file that cannot be rewritten stops no other: it leaves its task, and its problem
 // travels on to the commit, which tells a damaged input from one that another job removed.
 // In a primary-key table it stops its bucket, and in a sort its partition, and no other.
+// In a bucketed append table, only the files on one side of it are merged.
 package rewriting
 
 import (
@@ -152,6 +153,11 @@ func (fn *rewriteFn) open(ctx context.Context, st store.Store, part compaction.P
 	var state *buckets
 	if part.Keyed() {
 		base, state, err = readBuckets(ctx, st, runstate.Get[bucketfiles.Reader](fn.Env.Run, ""), part)
+	} else if len(part.Tasks) > 0 && !slices.ContainsFunc(part.Tasks, func(t compaction.Task) bool { return t.Neighbours == nil }) {
+		base, err = commit.ReadCompactable(ctx, st, part.Table)
+		if err == nil && !base.Bucketed() {
+			err = commit.Conflict("it is no longer an append table with fixed buckets")
+		}
 	} else if len(part.Tasks) > 0 {
 		base, err = commit.ReadBase(ctx, st, part.Table)
 	}

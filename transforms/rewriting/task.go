@@ -101,7 +101,11 @@ func (r *rewriter) merge(ctx context.Context, task compaction.Task, slot *slot) 
 	if err != nil {
 		return result, found, err
 	}
+	job.KeepOrder = task.Neighbours != nil
 	merged, err := datafile.Merge(ctx, r.store, job)
+	if job.KeepOrder {
+		task.Number(merged.Files)
+	}
 	if result.Outputs = merged.Files; !datafile.IsInputFault(err) {
 		return result, nil, err
 	}

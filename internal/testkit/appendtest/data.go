@@ -15,6 +15,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/lakedredge/dredge/io/store"
+	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/paimon"
 )
 
@@ -28,7 +29,7 @@ func (a *Table) DataPath(e paimon.Entry) string {
 	return store.Join(a.Root(), must(a.schema.PartitionPath(e.Partition)), paimon.BucketDir(e.Bucket), e.File.FileName)
 }
 
-func (a *Table) writeData(dt string, ids []int64) paimon.Entry {
+func (a *Table) writeData(dt string, bucket int32, ids []int64) paimon.Entry {
 	columns := schema.FieldList{
 		schema.NewInt64Node("id", parquet.Repetitions.Required, 0),
 		must(schema.NewPrimitiveNodeLogical("dt", parquet.Repetitions.Required, schema.StringLogicalType{}, parquet.Types.ByteArray, -1, 1)),
@@ -43,7 +44,7 @@ func (a *Table) writeData(dt string, ids []int64) paimon.Entry {
 
 	now := time.Now()
 	_, offset := now.Zone()
-	e := paimon.Entry{Partition: a.Partition(dt), TotalBuckets: -1, File: paimon.DataFile{
+	e := paimon.Entry{Partition: a.Partition(dt), Bucket: bucket, TotalBuckets: -1, File: paimon.DataFile{
 		FileName: "data-" + uuid.NewString() + "-0.parquet", FileSize: int64(data.Len()), RowCount: int64(len(ids)),
 		MinKey: paimon.EmptyRow(), MaxKey: paimon.EmptyRow(), KeyStats: paimon.EmptyStats(), ValueStats: paimon.EmptyStats(),
 		ValueStatsCols: []string{}, CreationTimeMillis: new(now.UnixMilli() + int64(offset)*1000),
@@ -146,11 +147,11 @@ func (a *Table) IDs() (ids []int64) {
 	return ids
 }
 
-// Delete marks rows as deleted. Each partition gets one new index file.
+// Delete marks rows as deleted. Each bucket gets one new index file.
 func (a *Table) Delete(ids ...int64) {
 	a.Commit(paimon.CommitOverwrite, func(next *paimon.Snapshot) []paimon.Entry {
 		vectors := a.Vectors(a.Latest())
-		names := map[string][]string{}
+		names := map[compaction.BucketID][]string{}
 		for _, e := range a.Live() {
 			name := e.File.FileName
 			deleted := roaring.New()
@@ -163,12 +164,13 @@ func (a *Table) Delete(ids ...int64) {
 				}
 			}
 			if vectors[name] = deleted; !deleted.IsEmpty() {
-				names[string(e.Partition)] = append(names[string(e.Partition)], name)
+				names[compaction.BucketOf(&e)] = append(names[compaction.BucketOf(&e)], name)
 			}
 		}
 		var index []paimon.IndexEntry
-		for partition := range names {
-			index = append(index, a.writeVectors([]byte(partition), names[partition], vectors))
+		for id := range names {
+			index = append(index, a.writeVectors([]byte(id.Partition), names[id], vectors))
+			index[len(index)-1].Bucket = id.Number
 		}
 		next.IndexManifest = a.WriteIndex(index)
 		return nil

@@ -110,7 +110,7 @@ func (a *Table) Append(files int, partitions ...string) (ids []int64) {
 		for range files {
 			last := a.lastID.Add(3)
 			ids = append(ids, last-2, last-1, last)
-			entries = append(entries, a.writeData(dt, ids[len(ids)-3:]))
+			entries = append(entries, a.writeData(dt, 0, ids[len(ids)-3:]))
 		}
 	}
 	a.Commit(paimon.CommitAppend, func(*paimon.Snapshot) []paimon.Entry { return entries })

@@ -24,6 +24,12 @@ func (p *process) IDs(table Table, column string) ([]int64, error) {
 	return call[[]int64](p, "read", table, read{As: "ids", IDColumn: column})
 }
 
+// BucketIDs returns the values of an integer column in the order in which a batch job reads
+// each bucket. The keys are the buckets' folders within the table.
+func (j *JVM) BucketIDs(table Table, column string) (map[string][]int64, error) {
+	return call[map[string][]int64](j.process, "read", table, read{As: "buckets", IDColumn: column})
+}
+
 // Count decodes every row and only counts them, which suits timing a scan.
 func (j *JVM) Count(table Table) (int64, error) {
 	return call[int64](j.process, "read", table, read{As: "count"})
