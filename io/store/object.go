@@ -241,9 +241,6 @@ func (s *objectStore) Recovery(ctx context.Context, path string) (recovery Recov
 }
 
 func (s *objectStore) Restore(ctx context.Context, target Target) error {
-	if !TraitsOf(target.Path).Restores {
-		return failure("restore", target.Path, fmt.Errorf("this store cannot do that: %w", errors.ErrUnsupported))
-	}
 	return failure("restore", target.Path, s.onFile(ctx, target.Path, transferTimeout, func(ctx context.Context, obj object) error {
 		if target.Version == "" {
 			return errNoVersion

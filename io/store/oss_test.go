@@ -30,11 +30,27 @@ func TestOSSWithVersioningReplacesNoFileAndFailsTheProbe(t *testing.T) {
 	wantIs(t, err, errors.ErrUnsupported)
 	wantFailure(t, err, "versioning is enabled or suspended")
 
-	// No undo is promised, since its copy could not be made only if absent.
-	if recovery, err := st.Recovery(ctx, root); err != nil || recovery.Kind != store.RecoveryUnknown {
+}
+
+func TestOSSWithVersioningRestoresADeletedFileAndReplacesNone(t *testing.T) {
+	server := fakes3.Start(t)
+	server.SetRecovery(store.Recovery{Kind: store.RecoveryVersioning})
+	config, root := server.ActAsOSS()
+	st, ctx, path := storetest.Open(t, config), t.Context(), root+"/file"
+	if recovery, err := st.Recovery(ctx, root); err != nil || recovery.Kind != store.RecoveryVersioning {
 		t.Errorf("the recovery is %v, %v", recovery, err)
 	}
-	wantIs(t, st.Restore(ctx, store.Target{Path: root + "/gone", Version: "1"}), errors.ErrUnsupported)
+	check(t, st.WriteFile(ctx, path, []byte("first"), store.IfAbsent))
+	entry, err := st.Stat(ctx, path)
+	check(t, err)
+	first := store.Target{Path: path, Version: entry.Version}
+	check(t, st.WriteFile(ctx, path, []byte("second"), store.Overwrite))
+	wantIs(t, st.Restore(ctx, first), store.ErrExists)
+	check(t, store.Remove(ctx, st, path))
+	check(t, st.Restore(ctx, first))
+	if data, err := st.ReadFile(ctx, path, 100); string(data) != "first" {
+		t.Errorf("the file has %q, %v", data, err)
+	}
 }
 
 func TestOSSThatPassedTheProbeIsNotAskedBeforeEachWrite(t *testing.T) {

@@ -9,9 +9,6 @@ import (
 )
 
 func (d *s3Driver) recovery(ctx context.Context, bucket string) (Recovery, error) {
-	if d.oss { // Its S3 API has no call for versions, and only a bucket without them creates a file if absent.
-		return Recovery{Kind: RecoveryUnknown}, nil
-	}
 	reply, err := d.client.GetBucketVersioning(ctx, &s3.GetBucketVersioningInput{Bucket: &bucket}, d.in(bucket))
 	switch {
 	case err != nil:

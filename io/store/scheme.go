@@ -61,7 +61,7 @@ func init() {
 	Register(Scheme{Name: schemeGCS, Buckets: true, Traits: Traits{Restores: true, ExclusiveCreate: true}, Settings: gcsSettings, Open: objectsOf(openGCS)})
 	s3Traits := Traits{Restores: true, DeleteBatch: s3DeleteBatch}
 	Register(Scheme{Name: schemeS3, Aliases: []string{"s3a"}, Buckets: true, Traits: s3Traits, Settings: s3Settings, Open: objectsOf(openS3)})
-	Register(Scheme{Name: schemeOSS, Buckets: true, Traits: Traits{DeleteBatch: s3DeleteBatch}, Settings: ossSettings, Open: objectsOf(openOSS)})
+	Register(Scheme{Name: schemeOSS, Buckets: true, Traits: s3Traits, Settings: ossSettings, Open: objectsOf(openOSS)})
 }
 
 // Register makes [Canonical] accept a scheme's URIs, and [Open]'s stores serve them

@@ -87,8 +87,8 @@ func (s *Server) IgnoreConditions() {
 }
 
 // ActAsOSS follows what Alibaba documents of OSS: x-oss-forbid-overwrite in place of S3's
-// conditions on a write, which a bucket with versioning ignores; none on a delete; no calls for
-// versions; and no chunked encoding. It returns what replaces Config and Root.
+// conditions on a write, which a bucket with versioning ignores; none on a delete; and no
+// chunked encoding. It returns what replaces Config and Root.
 func (s *Server) ActAsOSS() (store.Config, string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -110,7 +110,6 @@ func (s *Server) checkOSS(r *http.Request, body []byte) {
 	query, writes := r.URL.Query(), r.Method != http.MethodGet && r.Method != http.MethodHead
 	for what, sent := range map[string]bool{
 		"a condition of S3's": writes && r.Header.Get("If-None-Match")+r.Header.Get("If-Match") != "" || query.Has("delete") && bytes.Contains(body, []byte("<ETag>")),
-		"a call for versions": query.Has("versions") || query.Has("versioning"),
 		"chunked encoding":    strings.Contains(r.Header.Get("Content-Encoding"), "aws-chunked") || strings.HasPrefix(r.Header.Get("X-Amz-Content-Sha256"), "STREAMING"),
 		"a checksum of S3's":  r.Header.Get("X-Amz-Checksum-Crc32")+r.Header.Get("X-Amz-Checksum-Mode")+r.Header.Get("X-Amz-Trailer") != "",
 	} {
