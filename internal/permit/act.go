@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/lakedredge/dredge/internal/runstate"
 	"github.com/lakedredge/dredge/internal/waits"
 	"github.com/lakedredge/dredge/io/store"
 )
@@ -66,7 +67,7 @@ func Act(ctx context.Context, work func(context.Context) error) error {
 			_ = a.renew(alive, lookEvery) // the next change tries again, and fails for it
 		}
 	})
-	return work(context.WithValue(ctx, actionKey{}, a))
+	return work(runstate.WithGate(context.WithValue(ctx, actionKey{}, a), change))
 }
 
 // IsOutage reports whether a store's error is one to wait out.

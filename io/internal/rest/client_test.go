@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/lakedredge/dredge/internal/permit"
 	_ "github.com/lakedredge/dredge/internal/testkit/testenv"
 	"github.com/lakedredge/dredge/io/store"
 )
@@ -262,5 +264,36 @@ func TestTheECSServiceIsAskedOnlyWhenItIsNamed(t *testing.T) {
 		if _, ok := signed.Load("acs " + c.id); err != nil || !ok || asked.Load() != c.asked {
 			t.Errorf("%v: asked %d times, signed as %s: %v, %v", c.settings, asked.Load(), c.id, ok, err)
 		}
+	}
+}
+
+func TestAWorkerOfAStoppedRunAwaitsTheChangeThatItSentAndSendsNoOther(t *testing.T) {
+	folder := t.TempDir()
+	p, err := permit.Open(t.Context(), store.Config{}, folder, t.Name())
+	if err != nil || p.Grant(t.Context()) != nil {
+		t.Fatal("no permit:", err)
+	}
+	var working context.Context
+	requests := 0
+	c := clientOf(t, func(w http.ResponseWriter, r *http.Request) {
+		requests++
+		_ = os.Remove(filepath.Join(folder, "permit-"+t.Name()))
+		_ = permit.Act(working, func(context.Context) error { return nil }) // It notices the stop.
+		if r.Context().Err() != nil {
+			w.WriteHeader(http.StatusTeapot)
+		}
+		fmt.Fprint(w, `{"success": true}`)
+	})
+	err = permit.Step(t.Context(), store.Config{}, folder, t.Name(), func(ctx context.Context) error {
+		return permit.Act(ctx, func(ctx context.Context) error {
+			working = ctx
+			if published, err := c.Commit(ctx, orders, Commit{}); !published {
+				t.Errorf("the commit was abandoned, and could take effect after the stop: %v", err)
+			}
+			return c.DeleteTag(ctx, orders, "x")
+		})
+	})
+	if !errors.Is(err, permit.ErrStopped) || requests != 1 {
+		t.Errorf("after %d requests: %v", requests, err)
 	}
 }
