@@ -87,8 +87,8 @@ var errServerMaintains = denied{unsupported("the REST catalog's server may compa
 
 // checkOursToMaintain refuses changes beside a server's own maintenance, whose rules and
 // work in progress we cannot see. No call tells of that, but DLF is known to have it.
-func (c *restCatalog) checkOursToMaintain() error {
-	if maintains, _ := c.settings.Bool(keyServerMaintains, isDLF(c.client.Host())); maintains {
+func (c *restCatalog) checkOursToMaintain(ctx context.Context) error {
+	if maintains, _ := c.settings.Bool(keyServerMaintains, isDLF(c.client.Host(ctx))); maintains {
 		return errServerMaintains
 	}
 	return nil
@@ -133,7 +133,7 @@ func (c *restCatalog) Tables(ctx context.Context, database, name string) ([]Tabl
 		}
 		warnOnce("leaving out what cannot be read", name, "reason", scan.unreadable[name])
 	}
-	if c.checkOursToMaintain() != nil {
+	if c.checkOursToMaintain(ctx) != nil {
 		warnOnce(errServerMaintains.Error(), c.settings[warehouseKey])
 	}
 	return scan.tables, nil

@@ -62,7 +62,11 @@ func (s *storageSource) checkNotServed(ctx context.Context, external Table) erro
 	if time.Since(s.servedListedAt) > longestRenewal {
 		scan := restScan{restCatalog: s.server}
 		// The right to maintain one database need not be the right to list the others.
-		if err := scan.addAll(ctx, ""); err != nil && rest.Status(err) != http.StatusForbidden {
+		err := scan.addAll(ctx, "")
+		if rest.Status(err) == http.StatusForbidden {
+			err = scan.addAll(ctx, external.Database)
+		}
+		if err != nil && rest.Status(err) != http.StatusForbidden {
 			return err
 		}
 		s.servedAt, s.servedListedAt = map[string]Table{}, time.Now()

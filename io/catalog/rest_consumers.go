@@ -45,10 +45,12 @@ func (d consumerFolder) read(ctx context.Context, f file, limit int64) (_ []byte
 		return nil, false, err
 	}
 	data, err := d.readFile(ctx, f, limit)
-	if next, known := consumers[f.name]; known && (errors.Is(err, store.ErrNotFound) || err == nil && next < nextOf(data)) {
+	next, known := consumers[f.name]
+	if known && (errors.Is(err, store.ErrNotFound) || err == nil && next < nextOf(data)) {
 		return table.ConsumerContent(next), true, nil
 	}
-	return data, false, err
+	// If the server's has moved past the file, the file's time does not show that it is idle.
+	return data, known && next != nextOf(data), err
 }
 
 func (d consumerFolder) stat(ctx context.Context, f file) (store.Entry, error) {

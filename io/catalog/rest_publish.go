@@ -34,7 +34,7 @@ func (c *restCatalog) Publishes(ctx context.Context, t Table) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	return !described.External, c.checkOursToMaintain()
+	return !described.External, c.checkOursToMaintain(ctx)
 }
 
 func (c *restCatalog) Publish(ctx context.Context, commit Commit) error {

@@ -8,6 +8,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/lakedredge/dredge/io/internal/rest"
 	"github.com/lakedredge/dredge/io/store"
@@ -15,7 +16,8 @@ import (
 )
 
 // schemaFolder has the server's schema as its newest. Paimon's clients take the options
-// from there, and a server may have some that it never wrote to the file.
+// from there, and a server may have set or removed some without writing the file. A file with a
+// higher id is a change that the server has not made, so no writer has it and it is not listed.
 type schemaFolder struct{ *servedBranch }
 
 // ask gives a table with no Path for a branch that the server does not know.
@@ -36,6 +38,10 @@ func (d schemaFolder) list(ctx context.Context, req store.ListRequest) ([]store.
 	}
 	entries, err := store.ListAll(ctx, d.store(), req)
 	if described.Path != "" {
+		entries = slices.DeleteFunc(entries, func(e store.Entry) bool {
+			id, numbered := idOf(strings.TrimPrefix(e.Name, "schema-"))
+			return numbered && id > described.SchemaID
+		})
 		entries = withServed(entries, store.File, "schema-", []string{strconv.FormatInt(described.SchemaID, 10)})
 	}
 	return entries, err
@@ -59,7 +65,7 @@ func (d schemaFolder) read(ctx context.Context, f file, limit int64) (_ []byte, 
 			"partitionKeys": append([]string{}, schema.PartitionKeys...), "primaryKeys": append([]string{}, schema.PrimaryKeys...),
 			"options": withOptions(nil, schema.Options),
 		}), true, nil
-	case fields != nil:
+	case fields != nil && schema.Options != nil:
 		stored, _ := fields["options"].(map[string]any)
 		fields["options"] = withOptions(stored, schema.Options)
 		return documentOf(fields), true, nil
@@ -67,9 +73,11 @@ func (d schemaFolder) read(ctx context.Context, f file, limit int64) (_ []byte, 
 	return data, false, err
 }
 
+// withOptions keeps only those of the file's that say where files are, since some may still be there.
 func withOptions(stored map[string]any, served map[string]string) map[string]any {
 	options := map[string]any{}
 	maps.Copy(options, stored)
+	maps.DeleteFunc(options, func(key string, _ any) bool { return !paimon.ShapesLayout(key) })
 	for key, value := range served {
 		options[key] = value
 	}

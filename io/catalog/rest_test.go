@@ -151,6 +151,67 @@ func TestWhatIsOnlyInTheFolderStillCounts(t *testing.T) {
 	}
 }
 
+func TestAConsumerThatMovesOnTheServerIsNotIdleByItsFile(t *testing.T) {
+	f := newRESTFixture(t, resttest.Config{Unfiled: 1})
+	f.plant(f.viewed.ConsumerPath("reader"), table.ConsumerContent(1))
+	for next, dated := range map[int64]bool{1: true, 2: false} {
+		f.served.SetConsumer("reader", next)
+		if got, err := f.viewed.DescribeConsumer(t.Context(), "reader"); err != nil || got.Next != 1 || got.Modified.IsZero() == dated {
+			t.Errorf("with the server's at %d: %+v, %v", next, got, err)
+		}
+	}
+}
+
+func TestTheSchemaIsTheServersWhateverTheFolderHas(t *testing.T) {
+	f := newRESTFixture(t, resttest.Config{})
+	data, err := os.ReadFile(f.viewed.SchemaPath(0))
+	f.ok(err)
+	fields := fieldsOf(data)
+	fields["options"] = map[string]any{"partition.expiration-time": "1 d", "data-file.external-paths": "s3://old"}
+	f.plant(f.viewed.SchemaPath(0), documentOf(fields))
+	fields["id"] = 1 // A change that the server began, and never made.
+	f.plant(f.viewed.SchemaPath(1), documentOf(fields))
+	f.server.Inject(func(r resttest.Request) *resttest.Fault {
+		if r.Call != "GET tables/*" {
+			return nil
+		}
+		return &resttest.Fault{Status: http.StatusOK, Body: fmt.Sprintf(`{"path": %q, "schemaId": 0, "schema": {"options": {"write-only": "true"}}}`, f.served.Path)}
+	})
+	s, err := f.viewed.LatestSchema(t.Context())
+	if f.ok(err); s.ID != 0 {
+		t.Error("files would be rewritten in a schema that no writer has")
+	}
+	s, err = f.viewed.Schema(t.Context(), 0)
+	if f.ok(err); !maps.Equal(s.Options, paimon.Options{"write-only": "true", "data-file.external-paths": "s3://old"}) {
+		t.Errorf("the options are %v", s.Options)
+	}
+}
+
+func TestAFreshWorkerChangesNoTableThatItsServerMaintains(t *testing.T) {
+	f := newRESTFixture(t, resttest.Config{})
+	selection := Selection{Warehouse: resttest.Warehouse, Database: "db", Settings: f.server.Settings()}
+	selection.Settings[keyServerMaintains] = "true"
+	st, path := storetest.Open(t, selection.Storage(storetest.Config(t))), f.writer.DataPath(f.writer.Live()[0])
+	if err := store.Remove(t.Context(), st, path); !errors.Is(err, store.ErrDenied) || !f.writer.Exists(path) {
+		t.Errorf("the first request of a process was a delete: %v", err)
+	}
+}
+
+func TestAnExternalTableIsComparedWithTheManagedOnesThatMayBeListed(t *testing.T) {
+	f := newRESTFixture(t, resttest.Config{Unfiled: 1})
+	alias := f.server.Add("db", "alias")
+	alias.Path = f.served.Path
+	alias.SetExternal()
+	f.server.Inject(func(r resttest.Request) *resttest.Fault {
+		return map[string]*resttest.Fault{"GET databases": {Status: http.StatusForbidden}}[r.Call]
+	})
+	selection := Selection{Warehouse: resttest.Warehouse, Database: "db", Table: "alias", Settings: f.server.Settings()}
+	_, err := table.Open(storetest.Open(t, selection.Storage(storetest.Config(t))), alias.Path).SnapshotIDs(t.Context())
+	if !strings.Contains(fmt.Sprint(err), `in the folder of "db.t"`) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestARootThatAnotherWouldHideIsAnError(t *testing.T) {
 	f := newRESTFixture(t, resttest.Config{Unfiled: 1})
 	f.served.Tag("both", 1, time.Now(), 0)

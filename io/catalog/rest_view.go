@@ -189,17 +189,21 @@ func servedEntry(f file, data []byte) store.Entry {
 	return store.Entry{Name: name, Detailed: true, Size: int64(len(data)), Version: fmt.Sprintf("%s%.16x", servedVersion, sha256.Sum256(data))}
 }
 
-// checkChange refuses any change to a table that its server maintains.
-func (v restView) checkChange(path string) error {
-	if err := v.source.server.checkOursToMaintain(); err != nil && v.source.find(path) != nil {
+// checkChange refuses any change to a table that its server maintains. That may be the
+// first request of a worker, which has yet to learn where the tables are.
+func (v restView) checkChange(ctx context.Context, path string) error {
+	refusal := v.source.server.checkOursToMaintain(ctx)
+	if refusal == nil {
+		return nil
+	} else if t, err := v.source.tableOf(ctx, path); t == nil {
 		return err
 	}
-	return nil
+	return refusal
 }
 
 func (v restView) WriteFile(ctx context.Context, path string, data []byte, mode store.WriteMode) error {
 	_, f, err := v.locate(ctx, path)
-	if err := cmp.Or(err, v.checkChange(path)); err != nil {
+	if err := cmp.Or(err, v.checkChange(ctx, path)); err != nil {
 		return v.failure(ctx, err)
 	} else if f.in == nil {
 		return v.Store.WriteFile(ctx, path, data, mode)
@@ -208,28 +212,28 @@ func (v restView) WriteFile(ctx context.Context, path string, data []byte, mode 
 }
 
 func (v restView) Create(ctx context.Context, path string) (store.Writer, error) {
-	if err := v.checkChange(path); err != nil {
+	if err := v.checkChange(ctx, path); err != nil {
 		return nil, err
 	}
 	return v.Store.Create(ctx, path)
 }
 
 func (v restView) RemoveDir(ctx context.Context, path string) error {
-	if err := v.checkChange(path); err != nil {
+	if err := v.checkChange(ctx, path); err != nil {
 		return err
 	}
 	return v.Store.RemoveDir(ctx, path)
 }
 
 func (v restView) Restore(ctx context.Context, target store.Target) error {
-	if err := v.checkChange(target.Path); err != nil {
+	if err := v.checkChange(ctx, target.Path); err != nil {
 		return err
 	}
 	return v.Store.Restore(ctx, target)
 }
 
 func (v restView) Clone(ctx context.Context, from store.Target, to string) error {
-	if err := cmp.Or(v.checkChange(from.Path), v.checkChange(to)); err != nil {
+	if err := cmp.Or(v.checkChange(ctx, from.Path), v.checkChange(ctx, to)); err != nil {
 		return err
 	}
 	return v.Store.Clone(ctx, from, to)
@@ -243,7 +247,7 @@ func (v restView) Delete(ctx context.Context, targets []store.Target) []error {
 	)
 	for i, target := range targets {
 		_, f, err := v.locate(ctx, target.Path)
-		if err = cmp.Or(err, v.checkChange(target.Path)); err == nil && f.in == nil {
+		if err = cmp.Or(err, v.checkChange(ctx, target.Path)); err == nil && f.in == nil {
 			places, plain = append(places, i), append(plain, target)
 		} else if err == nil {
 			err = f.in.remove(ctx, f, target.Version)

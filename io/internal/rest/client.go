@@ -22,6 +22,7 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/lakedredge/dredge/internal/runstate"
 	"github.com/lakedredge/dredge/internal/waits"
 	"github.com/lakedredge/dredge/io/internal/overlay"
 	"github.com/lakedredge/dredge/io/store"
@@ -97,12 +98,17 @@ func (c *Client) Option(ctx context.Context, key string) (string, error) {
 	return cmp.Or(config.Overrides[key], own, config.Defaults[key]), cmp.Or(err, ownErr)
 }
 
-// Host returns the server's name, or "" before the first call.
-func (c *Client) Host() string {
+// Host returns the server's name, or "" if the setting gives none. It does not call the server.
+func (c *Client) Host(ctx context.Context) string {
+	var base *url.URL
 	if s := c.connected.Load(); s != nil {
-		return strings.TrimSuffix(strings.ToLower(s.base.Hostname()), ".")
+		base = s.base
+	} else if uri, err := resolve(ctx, c.settings, keyURI); err != nil {
+		return ""
+	} else if base, err = parseURI(uri); err != nil {
+		return ""
 	}
-	return ""
+	return strings.TrimSuffix(strings.ToLower(base.Hostname()), ".")
 }
 
 func (c *Client) connect(ctx context.Context) (*session, error) {
@@ -204,8 +210,10 @@ func (c *Client) send(ctx context.Context, s *session, r Request, reply any) err
 	for attempt, failures := 1, 0; ; attempt++ {
 		keys, err := c.credentials.get(ctx, nil)
 		sent := err == nil
-		if sent {
+		if sent && r.Method == http.MethodGet {
 			err = c.sendOnce(ctx, s, r, keys, reply)
+		} else if sent {
+			err = runstate.Change(ctx, func(ctx context.Context) error { return c.sendOnce(ctx, s, r, keys, reply) })
 		}
 		e, ok := errors.AsType[*Error](err)
 		switch {
