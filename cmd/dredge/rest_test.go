@@ -251,6 +251,24 @@ func TestAPlanIsNotAppliedPastTheCatalog(t *testing.T) {
 	l.dredge(exitFailed, "remove_orphan_files --path "+dir, "has no Paimon table at")
 }
 
+func TestAPlanLeavesAnExternalPathThatAnotherOfTheCatalogsTablesHas(t *testing.T) {
+	t.Parallel()
+	l, external, plan := newRESTLake(t, resttest.Config{}), t.TempDir(), t.TempDir()+"/plan"
+	create := func(name string) {
+		l.create(name, "data-file.external-paths", "file://"+external).Append(1, "mon")
+	}
+	create("t")
+	path := store.Join(external, "dt=mon", "bucket-0", "data-"+uuid.NewString()+"-0.parquet")
+	check(t, store.Local().WriteFile(t.Context(), path, []byte("the other's"), store.IfAbsent))
+	check(t, paimontest.SetAge(external, 72*time.Hour))
+	l.dredge(exitDone, "remove_orphan_files --table db.t --clean_external_paths --plan "+plan, filepath.Base(path))
+	create("other")
+	got := invoke(t.Context(), "apply", plan, "--clean_external_paths")
+	if _, err := os.Stat(path); err != nil || !strings.Contains(got.stdout+got.stderr, "db.other") {
+		t.Errorf("%v: %v", err, got)
+	}
+}
+
 func TestTheServersConsumersAndOptionsHoldSnapshotsAndAnExpiryCanBeUndone(t *testing.T) {
 	t.Parallel()
 	l, dir := newRESTLake(t, resttest.Config{Unfiled: 1}), t.TempDir()
@@ -366,6 +384,23 @@ func TestCommitsGoThroughTheServerWithTheirStatistics(t *testing.T) {
 	}
 	if s := all[1][0]; s.Spec["dt"] != "tue" || s.RecordCount != -15 || s.FileCount != -5 || s.FileSizeInBytes != -dropped {
 		t.Errorf("the drop had %+v", s)
+	}
+}
+
+func TestPartitionsThatTheServerCountsExpireByACommit(t *testing.T) {
+	t.Parallel()
+	for _, line := range []string{"expire_partitions", "compact --duties all", "maintain"} {
+		l := newRESTLake(t, resttest.Config{Unfiled: 1})
+		table := l.create("t", "metastore.partitioned-table", "true", "partition.expiration-time", "30 d")
+		table.Append(1, "2001-01-01")
+		table.served.Branch("empty", "")
+		ids := table.Append(1, "2999-01-01")
+		l.dredge(exitDone, line+" --table db.t --dry_run")
+		l.dredge(exitDone, line+" --table db.t")
+		table.wantRows(t, ids, 1)
+		if all := table.served.Statistics(); len(all) != 1 || all[0][0].FileCount != -1 || table.Latest().CommitKind != paimon.CommitOverwrite {
+			t.Errorf("%s: the commits had %v", line, all)
+		}
 	}
 }
 

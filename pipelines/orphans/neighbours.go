@@ -3,6 +3,7 @@ package orphans
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -25,15 +26,9 @@ func findNeighbours(ctx context.Context, st store.Store, config Config, choice c
 	if !config.CleanExternalPaths {
 		return neighbours, nil
 	}
-	if strings.EqualFold(config.Tables.Settings["metastore"], "rest") {
-		// Its warehouse is no folder. A table that may not be read could share the path too.
-		settings := config.Tables.Options()
-		settings["rest.skip-unreadable"] = "false"
-		all, err := catalog.Find(ctx, st, catalog.Selection{Warehouse: settings["warehouse"], AllDatabases: true, Settings: settings})
-		if err != nil {
-			return nil, fmt.Errorf("look for tables that share an external path: %w", err)
-		}
-		return append(neighbours, all...), nil
+	if isREST(config.Tables.Settings) {
+		all, err := tablesOfServer(ctx, st, config.Tables.Options())
+		return append(neighbours, all...), err
 	}
 	warehouse := config.Tables.Warehouse
 	if warehouse == "" && len(selected) > 0 {
@@ -53,6 +48,20 @@ func findNeighbours(ctx context.Context, st store.Store, config Config, choice c
 		return nil, fmt.Errorf("look for tables that share an external path: %w", err)
 	}
 	return append(neighbours, all...), nil
+}
+
+func isREST(settings map[string]string) bool { return strings.EqualFold(settings["metastore"], "rest") }
+
+// tablesOfServer lists a REST catalog, whose warehouse is no folder. It fails for a table that may
+// not be read, since that could share an external path too.
+func tablesOfServer(ctx context.Context, st store.Store, settings map[string]string) ([]catalog.Table, error) {
+	settings = maps.Clone(settings)
+	settings["rest.skip-unreadable"] = "false"
+	all, err := catalog.Find(ctx, st, catalog.Selection{Warehouse: settings["warehouse"], AllDatabases: true, Settings: settings})
+	if err != nil {
+		return nil, fmt.Errorf("look for tables that share an external path: %w", err)
+	}
+	return all, nil
 }
 
 // warehouseAround returns "" unless path is shaped like "<warehouse>/<database>.db/<table>".

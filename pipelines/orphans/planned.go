@@ -40,6 +40,11 @@ func plannedScopes(ctx context.Context, env transforms.Env, config Config) ([]sw
 		return nil, err
 	}
 	params := config.scopeParams()
+	if config.CleanExternalPaths && isREST(env.Store.Settings) {
+		if params.Neighbours, err = tablesOfServer(ctx, st, env.Store.Settings); err != nil {
+			return nil, err
+		}
+	}
 	var tables []catalog.Table
 	scanned := map[string]bool{}
 	for _, t := range config.Only.Tables {
