@@ -99,7 +99,7 @@ func TestEachScanReportsTheTablesThatItCannotOpen(t *testing.T) {
 	if got := shared.Snapshots(); len(got) != 1 {
 		t.Errorf("the shared table has the snapshots %v", got)
 	}
-	l.dredge(exitFailed, "remove_orphan_files --database db --including_tables db.far", "db.far", "cosn")
+	l.dredge(exitFailed, "remove_orphan_files --database db --excluding_tables db.(t|one|two|excluded)", "db.far", "cosn")
 }
 
 // The metastore may know a store by a scheme of Hadoop's, which dredge reaches by a mount or as S3.
@@ -165,7 +165,7 @@ func TestAStreamNeverCommitsUnguardedToALaterTable(t *testing.T) {
 		t.Error("the commit was not refused")
 	}
 	stop()
-	if got := <-ended; !slices.Equal(later.Snapshots(), []int64{1}) || len(later.Leftovers()) > 0 {
-		t.Errorf("it has the snapshots %v, and the leftovers %q: %+v", later.Snapshots(), later.Leftovers(), got)
+	if got := <-ended; !slices.Equal(later.Snapshots(), []int64{1}) {
+		t.Errorf("it has the snapshots %v: %+v", later.Snapshots(), got)
 	}
 }

@@ -59,14 +59,15 @@ func Choose(ctx context.Context, st store.Store, sel Selection) (c Choice, err e
 	}
 	tables, err := find(ctx, st, sel, &c.remarks)
 	if err != nil {
-		return Choice{}, err
+		return Choice{Incomplete: c.remarks.incomplete}, err
 	}
+	c.Incomplete = c.remarks.incomplete
 	c.patterns, _ = sel.patterns() // Validate has compiled them
 	byName := func(a, b Table) int { return strings.Compare(a.String(), b.String()) }
 	slices.SortFunc(tables, byName)
 	byPath := map[string]Table{}
 	for _, t := range tables {
-		if !c.patterns.take(t) || c.remarks.ignoresCase && c.patterns.excluding.MatchesInAnyCase(t.String()) {
+		if !c.takes(t) {
 			c.LeftOut = append(c.LeftOut, t)
 		} else if other, taken := byPath[t.Path]; taken {
 			return Choice{}, fmt.Errorf("the catalog has both %q and %q at %q; exclude one of them", other, t, t.Path)
@@ -76,7 +77,17 @@ func Choose(ctx context.Context, st store.Store, sel Selection) (c Choice, err e
 	}
 	c.LeftOut = append(c.LeftOut, c.remarks.leftOut...)
 	slices.SortFunc(c.LeftOut, byName)
+	for _, s := range c.remarks.skipped {
+		if s.Reason = store.Redact(s.Reason); c.takes(s.Table) || s.Name == "*" && c.patterns.databases.Admits(s.Database) {
+			c.Skipped = append(c.Skipped, s)
+		}
+	}
+	slices.SortFunc(c.Skipped, func(a, b Skip) int { return byName(a.Table, b.Table) })
 	return c, nil
+}
+
+func (c Choice) takes(t Table) bool {
+	return c.patterns.take(t) && (!c.remarks.ignoresCase || !c.patterns.excluding.MatchesInAnyCase(t.String()))
 }
 
 func find(ctx context.Context, st store.Store, sel Selection, noted *remarks) ([]Table, error) {

@@ -63,6 +63,7 @@ func (c *hiveCatalog) Tables(ctx context.Context, database, name string) ([]Tabl
 		c.warnf("tables are found by their folders, since %v", err)
 		return c.folders.Tables(ctx, database, name)
 	} else if err != nil {
+		c.noted.incomplete = err
 		return c.byFolders(ctx, err, database, name, nil)
 	}
 	c.noted.again[hive.NoFallbackKey] = "true"
@@ -73,6 +74,7 @@ func (c *hiveCatalog) Tables(ctx context.Context, database, name string) ([]Tabl
 	if errors.Is(err, hive.ErrNoDatabase) {
 		return c.byFolders(ctx, fmt.Errorf("%s has no database %q", c.client, database), database, "", nil)
 	} else if err != nil {
+		c.noted.incomplete = err
 		return nil, err
 	} else if slices.ContainsFunc(all, func(t hive.Table) bool { return t.Paimon }) {
 		return c.usable(ctx, database, all), nil
@@ -120,6 +122,10 @@ func (c *hiveCatalog) named(ctx context.Context, database, name string) ([]Table
 	}
 	t := Table{Database: database, Name: name}
 	if t.Path, err = c.pathOf(listed); err != nil {
+		if t.Path = c.standIn(ctx, listed); t.Path != "" {
+			c.warnf("%q is found by its folder, since its location cannot be opened: %v", t, err)
+			return []Table{t}, nil
+		}
 		return nil, field.Errorf("the location of %q in %s cannot be opened: %w; if its folder has another address, give that as {Path}", listed, c.client, err)
 	} else if exists, err := Exists(ctx, c.config.Store, t); err != nil || !exists {
 		return nil, cmp.Or(err, fmt.Errorf("%s has %q at %q, but no Paimon table is there", c.client, listed, t.Path))
@@ -140,22 +146,43 @@ func (c *hiveCatalog) pathOf(t hive.Table) (string, error) {
 	return store.Canonical(t.Location)
 }
 
+// standIn returns the warehouse's folder of a table whose location cannot be opened, or "".
+// A store that only Hadoop knows may be mounted, or speak S3. The folder may also be a copy,
+// so it gets neither the table's lock nor its partitions.
+func (c *hiveCatalog) standIn(ctx context.Context, listed hive.Table) string {
+	home := namedByFolder(strings.TrimRight(listed.Location, "/"))
+	if c.folders.root == "" || !absolute.MatchString(listed.Location) || !sameName(home, Table{Database: listed.Database, Name: listed.Name}) ||
+		checkName("", home.Database) != nil || checkName("", home.Name) != nil {
+		return ""
+	}
+	t := c.folders.table(home.Database, home.Name)
+	if exists, err := Exists(ctx, c.config.Store, t); !exists && err == nil { // An error is the job's to report.
+		return ""
+	}
+	return t.Path
+}
+
 // usable returns the Paimon tables that a job can work on, each folder once.
 func (c *hiveCatalog) usable(ctx context.Context, database string, all []hive.Table) (tables []Table) {
 	var (
-		folders  []string
-		sharing  = map[string][]Table{}
-		unopened []string
-		why      error
+		folders            []string
+		sharing            = map[string][]Table{}
+		unopened, standIns []string
+		why                error
 	)
 	for _, listed := range slices.DeleteFunc(all, func(t hive.Table) bool { return !t.Paimon }) {
 		path, err := c.pathOf(listed)
 		if err != nil {
-			unopened, why = append(unopened, listed.String()), cmp.Or(why, err)
+			far := Table{Database: listed.Database, Name: listed.Name, Path: store.Redact(listed.Location)}
 			if absolute.MatchString(listed.Location) {
-				c.noted.leftOut = append(c.noted.leftOut, Table{Database: listed.Database, Name: listed.Name, Path: store.Redact(listed.Location)})
+				c.noted.leftOut = append(c.noted.leftOut, far)
 			}
-			continue
+			if path = c.standIn(ctx, listed); path == "" {
+				unopened, why = append(unopened, listed.String()), cmp.Or(why, err)
+				c.noted.skipped = append(c.noted.skipped, Skip{far, "its location cannot be opened: " + err.Error()})
+				continue
+			}
+			standIns = append(standIns, listed.String())
 		}
 		// The metastore keeps only lower case, while a folder shows how its table's name is written.
 		t, home := Table{Database: listed.Database, Name: listed.Name, Path: path}, namedByFolder(path)
@@ -170,6 +197,9 @@ func (c *hiveCatalog) usable(ctx context.Context, database string, all []hive.Ta
 	}
 	if why != nil {
 		c.warnf("tables are left out whose locations cannot be opened (%s): %v", quoted(unopened), why)
+	}
+	if len(standIns) > 0 {
+		c.warnf("tables are found by their folders, since their locations cannot be opened: %s", quoted(standIns))
 	}
 	for _, path := range folders {
 		tables = append(tables, c.oneOf(sharing[path])...)
@@ -191,6 +221,10 @@ func (c *hiveCatalog) oneOf(sharing []Table) []Table {
 	if i < 0 {
 		c.warnf("the tables %s are left out, since they share %q; select the one that its writers name, with {Table}", quoted(names), sharing[0].Path)
 		c.noted.leftOut = append(c.noted.leftOut, sharing...)
+		reason := fmt.Sprintf(field.Text("the tables %s share its folder; select the one that its writers name, with {Table}"), quoted(names))
+		for _, t := range sharing {
+			c.noted.skipped = append(c.noted.skipped, Skip{t, reason})
+		}
 		return nil
 	}
 	c.warnf("the tables %s share %q, which is taken once, as %q", quoted(names), sharing[i].Path, sharing[i])

@@ -13,6 +13,7 @@ import (
 
 	"github.com/lakedredge/dredge/internal/field"
 	"github.com/lakedredge/dredge/io/internal/hive"
+	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/io/table"
 )
 
@@ -43,6 +44,9 @@ func (c *hiveCatalog) ownersOf(ctx context.Context, t Table) (owners []hive.Tabl
 		case found && c.isAt(listed, t.Path):
 			owners = append(owners, listed)
 		case found && i == 0:
+			if _, err := c.pathOf(listed); err != nil && listed.Paimon {
+				return nil, fmt.Errorf("%s has %q at %q, which is not known to be %q", c.client, listed, store.Redact(listed.Location), t.Path)
+			}
 			return nil, fmt.Errorf("%s has %q at %q, not at %q; %w", c.client, listed, listed.Location, t.Path, errMoved)
 		case err != nil && !hive.IsRefusal(err): // The right to read one table need not reach to another.
 			return nil, err

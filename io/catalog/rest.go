@@ -60,6 +60,8 @@ type restCatalog struct {
 	skipUnreadable bool
 	// store is nil unless the catalog was opened for a commit or a listing.
 	store store.Store
+	// noted is kept only where there is a store: such a catalog has one goroutine.
+	noted remarks
 }
 
 // openREST returns a catalog also beside an error, so that a job with wrong settings has a view that fails.
@@ -79,6 +81,8 @@ func openREST(settings paimon.Options) (c *restCatalog, err error) {
 func (c *restCatalog) Uses(key string) bool {
 	return rest.Uses(key) || key == keyServerMaintains || key == keyOnlyInFolder || key == keySkipUnreadable
 }
+
+func (c *restCatalog) remarks() remarks { return c.noted }
 
 func (c *restCatalog) Close() { c.client.Close() }
 
@@ -132,6 +136,9 @@ func (c *restCatalog) Tables(ctx context.Context, database, name string) ([]Tabl
 			return nil, scan.unreadable[name]
 		}
 		warnOnce("leaving out what cannot be read", name, "reason", scan.unreadable[name])
+		if database, table, _ := strings.Cut(name, "."); c.store != nil {
+			c.noted.skipped = append(c.noted.skipped, Skip{Table{Database: database, Name: cmp.Or(table, "*")}, scan.unreadable[name].Error()})
+		}
 	}
 	if c.checkOursToMaintain(ctx) != nil {
 		warnOnce(errServerMaintains.Error(), c.settings[warehouseKey])

@@ -153,15 +153,29 @@ type Choice struct {
 	// Tables are selected. LeftOut are those that only its patterns keep out, or that the
 	// catalog has where no job can work on them. Both are in order of name.
 	Tables, LeftOut []Table
+	// Skipped are those that would be selected if a job could work on them, in order of name.
+	Skipped []Skip
+	// Incomplete, unless it is nil, says why a metastore may have tables that are in none of these.
+	// It is also set beside an error.
+	Incomplete error
 
 	patterns patterns
 	remarks  remarks
 }
 
+// Skip is a table that its catalog lists, and that no job can work on. Its Path may be
+// empty, or lead nowhere. Its Name is "*" if it stands for a whole database.
+type Skip struct {
+	Table
+	Reason string
+}
+
 // remarks are what one of our own catalogs has to say of a listing, beside its tables.
 type remarks struct {
-	warnings []string
-	leftOut  []Table
+	warnings   []string
+	leftOut    []Table
+	skipped    []Skip
+	incomplete error
 	// ignoresCase is set if names in any case mean the same table.
 	ignoresCase bool
 	// again, unless it is nil, has the settings for later listings.

@@ -22,7 +22,7 @@ func (g Guard) withHive(settings map[string]string, path string) (Guard, error) 
 	case !named && !store.TraitsOf(path).AtomicRename:
 		return g, nil // Allows refuses it, and says what to do.
 	case !named:
-		return g, field.Errorf("lock.enabled=true asks for Hive's lock, but %w, or pass {Guard.Kind} conditional", hive.ErrUnnamed)
+		return g, unguarded{field.Errorf("lock.enabled=true asks for Hive's lock, but %w, or pass {Guard.Kind} conditional", hive.ErrUnnamed)}
 	}
 	guard := Guard{Kind: hive.Kind, Settings: maps.Clone(g.Catalog), Catalog: g.Catalog}
 	if delete(guard.Settings, hive.OptionalLockKey); g.Kind == Conditional {
@@ -30,3 +30,8 @@ func (g Guard) withHive(settings map[string]string, path string) (Guard, error) 
 	}
 	return guard, nil
 }
+
+// unguarded is [ErrUnguarded] in other words. It refuses commits, and nothing else of a job.
+type unguarded struct{ error }
+
+func (u unguarded) Unwrap() []error { return []error{ErrUnguarded, u.error} }

@@ -191,6 +191,9 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	if err != nil {
 		return result, err
 	}
+	for _, s := range choice.Skipped {
+		skipped = append(skipped, problemReport(s.String(), s.Path, compaction.Skipped, s.Reason))
+	}
 	if err := config.checkGuard(ctx, st, tables); err != nil && config.DryRun {
 		result.WouldRefuse = cmp.Or(result.WouldRefuse, err.Error())
 	} else if err != nil {

@@ -112,6 +112,12 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	launch.WarnOfDurations(config.Retention.Options)
 	config.cleaner = run.Deletion.Cleaner
 	result, err = During(ctx, run.Run, choice.Tables, config.Params)
+	for _, s := range choice.Skipped {
+		skipped := scopes.Expiry{Scope: sweep.Scope{Name: s.String(), Root: s.Path}, Status: sweep.Skipped, Reason: s.Reason}
+		if result.Tables != nil {
+			result.Tables = append(result.Tables, newTable(skipped, config.Branch, sweep.Report{}, nil))
+		}
+	}
 	result.AuditLog, result.Trash, result.Undo = run.AuditLog, run.Trash, run.Undo
 	return result, errors.Join(err, run.Close(ctx))
 }

@@ -113,15 +113,15 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	if err != nil {
 		return Result{}, err
 	}
-	return newResult(config, tables, reports), nil
+	return newResult(config, choice, reports), nil
 }
 
 // worstFirst orders the verdicts.
 var worstFirst = []health.Status{health.Damaged, health.Failed, health.Unverified, health.Whole, health.Skipped}
 
-func newResult(config Config, tables []catalog.Table, reports map[string]health.Report) Result {
+func newResult(config Config, choice catalog.Choice, reports map[string]health.Report) Result {
 	result := Result{Run: config.Runner.ID, Advice: []Advice{}, Totals: Totals{Tables: map[health.Status]int64{}}}
-	for _, t := range tables {
+	for _, t := range choice.Tables {
 		report, checked := reports[t.Path]
 		if !checked {
 			report = health.Report{
@@ -132,6 +132,11 @@ func newResult(config Config, tables []catalog.Table, reports map[string]health.
 			report.Status = health.Failed
 		}
 		result.Tables = append(result.Tables, report)
+	}
+	for _, s := range choice.Skipped {
+		result.Tables = append(result.Tables, health.Report{
+			Database: s.Database, Name: s.Name, Path: s.Path, Status: health.Skipped, Reason: s.Reason, Problems: []health.Problem{},
+		})
 	}
 	slices.SortStableFunc(result.Tables, func(a, b health.Report) int {
 		return cmp.Or(

@@ -6,11 +6,13 @@ import (
 	"log/slog"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/lakedredge/dredge/internal/isolate"
 	"github.com/lakedredge/dredge/internal/metrics"
+	"github.com/lakedredge/dredge/io/catalog"
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/model/upkeep"
 )
@@ -69,6 +71,18 @@ func (b *board) show(s *subject) {
 	case last.NeedsAttention():
 		slog.Info("a table is no longer "+string(last), "table", next.Name)
 	}
+}
+
+// showSkipped replaces the rows of the tables that no job can work on. They go by name, since
+// they may share a path or have none.
+func (b *board) showSkipped(skipped []catalog.Skip) {
+	const prefix = "\x00" // No path has it.
+	b.locked(func() {
+		maps.DeleteFunc(b.rows, func(key string, _ row) bool { return strings.HasPrefix(key, prefix) })
+		for _, s := range skipped {
+			b.rows[prefix+s.String()] = row{Table: upkeep.Table{Name: s.String(), Path: s.Path, State: upkeep.Skipped, Reason: s.Reason}}
+		}
+	})
 }
 
 func (b *board) remove(path string) { b.locked(func() { delete(b.rows, path) }) }

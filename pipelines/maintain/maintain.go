@@ -193,6 +193,8 @@ func (m *maintainer) prepare(ctx context.Context) (err error) {
 func (m *maintainer) whyNoCommit(t catalog.Table) string {
 	if cmp.Or(m.unguarded, m.guard.Allows(t.Path)) == nil {
 		return ""
+	} else if root, _ := store.Canonical(m.config.Tables.Location()); m.unguarded != nil && m.guard.Allows(root) == nil {
+		return m.unguarded.Error() // The settings ask for a lock that the store does not need.
 	}
 	return field.Text("a commit to an object store needs {Guard.Kind}, or a catalog's lock")
 }

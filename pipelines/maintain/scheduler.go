@@ -119,13 +119,13 @@ func (s *scheduler) begin(ctx context.Context) error {
 	if s.rules.WarnOfUnmatched(names); s.unguarded != nil {
 		slog.Warn("nothing will be compacted, and no partition dropped", "reason", s.unguarded)
 	}
-	s.takeListing(choice.Tables, nil)
+	s.takeListing(choice, nil)
 	progress.AddInLauncher(s.env.Run, progress.Tables, int64(len(filter(s.entries, func(e *entry) bool { return !e.surveyAt.IsZero() }))))
 	return nil
 }
 
 // takeListing keeps the tables that it has if there is an error.
-func (s *scheduler) takeListing(tables []catalog.Table, err error) {
+func (s *scheduler) takeListing(choice catalog.Choice, err error) {
 	now := time.Now()
 	if s.watching {
 		s.listAt = now.Add(s.rules.Watch.ListEvery)
@@ -136,8 +136,9 @@ func (s *scheduler) takeListing(tables []catalog.Table, err error) {
 	if err != nil {
 		return
 	}
-	fresh := make(map[string]catalog.Table, len(tables))
-	for _, t := range tables {
+	s.board.showSkipped(choice.Skipped)
+	fresh := make(map[string]catalog.Table, len(choice.Tables))
+	for _, t := range choice.Tables {
 		fresh[t.Path] = t
 	}
 	s.entries = slices.DeleteFunc(s.entries, func(e *entry) bool {
@@ -285,7 +286,7 @@ func (s *scheduler) list(ctx context.Context) {
 		return func() {
 			if ctx.Err() == nil {
 				s.selection = choice.Again(selection)
-				s.takeListing(choice.Tables, err)
+				s.takeListing(choice, err)
 			}
 		}
 	})

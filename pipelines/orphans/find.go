@@ -38,7 +38,7 @@ func Find(ctx context.Context, s beam.Scope, run *runners.Run, config Config, ke
 		return Found{}, err
 	}
 	config.resolveCutoff(time.Now())
-	tables, err := findScopes(ctx, config)
+	tables, _, err := findScopes(ctx, config)
 	if err != nil {
 		return Found{}, err
 	}

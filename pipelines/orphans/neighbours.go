@@ -2,6 +2,7 @@ package orphans
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -19,8 +20,12 @@ func (c Config) tablesRead() catalog.Selection {
 	return c.Tables
 }
 
+// errUnlisted means that no external root is known to be one table's alone.
+var errUnlisted = errors.New("a table that only the metastore knows might use it too")
+
 // findNeighbours returns the tables that a clean leaves out, and that could keep
-// data where it deletes. They may include some of the selected ones.
+// data where it deletes. They may include some of the selected ones. It also returns
+// them beside errUnlisted.
 func findNeighbours(ctx context.Context, st store.Store, config Config, choice catalog.Choice) ([]catalog.Table, error) {
 	selected, neighbours := choice.Tables, choice.LeftOut
 	if !config.CleanExternalPaths {
@@ -34,20 +39,26 @@ func findNeighbours(ctx context.Context, st store.Store, config Config, choice c
 	if warehouse == "" && len(selected) > 0 {
 		warehouse = warehouseAround(selected[0].Path)
 	}
-	if warehouse == "" {
-		return neighbours, nil
+	var all []catalog.Table
+	var err error
+	if warehouse != "" {
+		all, err = tablesIn(ctx, st, warehouse)
 	}
-	all, err := tablesIn(ctx, st, warehouse)
-	if err == nil && config.Tables.Warehouse != "" && config.Tables.Settings["metastore"] != "" {
-		// A catalog may also have tables outside the warehouse.
-		var listed catalog.Choice
+	// A catalog may also have tables outside the warehouse.
+	var listed catalog.Choice
+	switch metastore := config.Tables.Settings["metastore"]; {
+	case err == nil && config.Tables.Warehouse != "" && metastore != "":
 		listed, err = catalog.Choose(ctx, st, choice.Again(config.tablesRead()))
-		all = slices.Concat(all, listed.Tables, listed.LeftOut)
+	case err == nil && strings.EqualFold(metastore, "hive"):
+		// Its metastore needs no warehouse. Any error but the metastore's is that of folders which are none.
+		listed, _ = catalog.Choose(ctx, st, catalog.Selection{Warehouse: config.Tables.Path, AllDatabases: true, ExcludingTables: ".*", Settings: config.Tables.Settings})
 	}
-	if err != nil {
+	if neighbours = slices.Concat(neighbours, all, listed.Tables, listed.LeftOut); listed.Incomplete != nil {
+		return neighbours, fmt.Errorf("%w: %w", errUnlisted, listed.Incomplete)
+	} else if err != nil {
 		return nil, fmt.Errorf("look for tables that share an external path: %w", err)
 	}
-	return append(neighbours, all...), nil
+	return neighbours, nil
 }
 
 func isREST(settings map[string]string) bool { return strings.EqualFold(settings["metastore"], "rest") }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 
+	"github.com/lakedredge/dredge/internal/formats/paimonfmt"
 	"github.com/lakedredge/dredge/io/audit"
 	"github.com/lakedredge/dredge/io/catalog"
 	"github.com/lakedredge/dredge/io/plan"
@@ -116,7 +117,7 @@ func clean(ctx context.Context, config Config, build func(beam.Scope, *safeguard
 	defer launch.Begin(&config.Runner)()
 	config.DryRun = config.DryRun || config.Plan != ""
 	result = Result{DryRun: config.DryRun, OlderThan: config.OlderThan, Run: config.Runner.ID}
-	found, err := findScopes(ctx, config)
+	found, skipped, err := findScopes(ctx, config)
 	if err != nil {
 		return result, err
 	}
@@ -135,6 +136,9 @@ func clean(ctx context.Context, config Config, build func(beam.Scope, *safeguard
 	if err == nil {
 		result.Plan, err = run.SavePlan(ctx, config.planHeader(), result.Tables)
 	}
+	for _, s := range skipped {
+		result.Tables = append(result.Tables, sweep.Report{Name: s.String(), Path: s.Path, Status: sweep.Skipped, Reason: s.Reason})
+	}
 	return result, err
 }
 
@@ -148,20 +152,28 @@ func (c Config) scopeParams() scopes.PaimonParams {
 	return scopes.PaimonParams{TableOptions: c.TableOptions, CleanExternalPaths: c.CleanExternalPaths, WriterTimeRetained: c.WriterTimeRetained}
 }
 
-func findScopes(ctx context.Context, config Config) ([]sweep.Scope, error) {
+func findScopes(ctx context.Context, config Config) (found []sweep.Scope, _ []catalog.Skip, err error) {
 	env := launch.Env(config.Runner)
 	if config.Only != nil {
-		return plannedScopes(ctx, env, config)
+		found, err = plannedScopes(ctx, env, config)
+		return found, nil, err
 	}
 	st, choice, err := launch.Tables(ctx, config.Runner, config.Tables)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	params := config.scopeParams()
-	if params.Neighbours, err = findNeighbours(ctx, st, config, choice); err != nil {
-		return nil, err
+	params.Neighbours, err = findNeighbours(ctx, st, config, choice)
+	unlisted := errors.Is(err, errUnlisted)
+	if err != nil && !unlisted {
+		return nil, nil, err
 	}
-	return scopes.Paimon(ctx, env, choice.Tables, params)
+	params.CleanExternalPaths = params.CleanExternalPaths && !unlisted
+	found, scopesErr := scopes.Paimon(ctx, env, choice.Tables, params)
+	for i := 0; unlisted && i < len(found); i++ {
+		found[i].Settings[paimonfmt.ExternalNote] = err.Error()
+	}
+	return found, choice.Skipped, scopesErr
 }
 
 func build(s beam.Scope, run *safeguard.Run, found []sweep.Scope, config Config) error {

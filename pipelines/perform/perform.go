@@ -18,6 +18,7 @@ import (
 	"github.com/lakedredge/dredge/internal/localzone"
 	"github.com/lakedredge/dredge/io/audit"
 	"github.com/lakedredge/dredge/io/catalog"
+	"github.com/lakedredge/dredge/io/table"
 	"github.com/lakedredge/dredge/model/action"
 	"github.com/lakedredge/dredge/model/sweep"
 	"github.com/lakedredge/dredge/pipelines/expire"
@@ -98,6 +99,11 @@ func Run(ctx context.Context, config Config) (result Result, err error) {
 	result, err = execute(ctx, run, choice.Tables, config.Params, frees && config.Runner.Detaches())
 	if frees {
 		err = result.free(ctx, run, choice.Tables, config.Branch, err)
+	}
+	for _, s := range choice.Skipped {
+		result.Tables = append(result.Tables, action.Report{
+			Name: s.String(), Path: s.Path, Branch: cmp.Or(config.Branch, table.MainBranch), Status: sweep.Skipped, Reason: s.Reason, Edits: []action.Edit{},
+		})
 	}
 	if unguarded != nil {
 		result.WouldRefuse = unguarded.Error()

@@ -5,6 +5,7 @@ package launch
 import (
 	"cmp"
 	"context"
+	"fmt"
 
 	"github.com/lakedredge/dredge/internal/field"
 	"github.com/lakedredge/dredge/internal/ownfiles"
@@ -52,6 +53,9 @@ func Tables(ctx context.Context, runner runners.Options, selection catalog.Selec
 		return st, choice, err
 	}
 	choice.Warn()
+	if len(choice.Tables) == 0 && len(choice.Skipped) > 0 {
+		return st, choice, fmt.Errorf("none of the selected tables can be used, such as %q: %s", choice.Skipped[0], choice.Skipped[0].Reason)
+	}
 	return st, choice, runner.CheckPaths(Folders(choice.Tables)...) // A catalog may keep them anywhere.
 }
 
