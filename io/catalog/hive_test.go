@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/lakedredge/dredge/internal/runstate"
 	"github.com/lakedredge/dredge/internal/testkit/hivetest"
 	"github.com/lakedredge/dredge/io/catalog"
 	"github.com/lakedredge/dredge/io/commit"
@@ -400,4 +401,18 @@ func TestALockThatMayHaveLapsedIsNotReliedOn(t *testing.T) {
 			return ctx.Err()
 		}), "", "db.t")
 	})
+}
+
+func TestAStoppedJobDropsNoPartitionFromHive(t *testing.T) {
+	l := newLake(t)
+	l.Put(hivetest.Table{Database: "db", Name: "t", Location: l.root + "/t", Partitions: []string{"a"}})
+	c, err := catalog.Open(catalog.Config{Settings: l.settings, Store: store.Local()})
+	l.ok(err)
+	defer c.Close()
+	stopped := errors.New("the job was stopped")
+	ctx := runstate.WithGate(t.Context(), func(context.Context, func(context.Context) error) error { return stopped })
+	_, err = c.(catalog.PartitionKeeper).DropPartition(ctx, catalog.Table{Database: "db", Name: "t", Path: l.root + "/t"}, []string{"a"})
+	if drops := l.Calls("drop_partition"); !errors.Is(err, stopped) || drops > 0 {
+		t.Errorf("%d drops were sent: %v", drops, err)
+	}
 }

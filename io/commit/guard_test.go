@@ -95,6 +95,26 @@ func TestLockKeepsACheckThenRenameWriterOut(t *testing.T) {
 	}
 }
 
+// Our request arrives late, when a Java writer has the lock and has seen that snapshot 2 is absent.
+func TestUnansweredSnapshotCountsOnlyIfItIsThereUnderTheLock(t *testing.T) {
+	s3 := fakes3.Start(t)
+	f := fixture{appendtest.Create(t, storetest.Open(t, s3.Config), store.Join(s3.Root, "t"), "commit.max-retry-wait", "20 ms"), t}
+	ids := f.Append(2, "a")
+	change := f.rewrite("a")
+	ids = append(ids, f.Append(1, "b")...)
+	java, turns := f.Latest().Raw, 0
+	f.Rollback(1)
+	testLock.releaseErr, testLock.waiting = nil, func() {
+		if turns++; turns == 2 {
+			f.Write(f.SnapshotPath(2), java)
+		}
+	}
+	c := must(commit.New(storetest.Wrap(f.Store(), unanswered(func() {})), commit.Config{User: "us", Guard: commit.Guard{Kind: "test"}}))
+	f.wantFates(c.Commit(t.Context(), change), committed)
+	f.wantSnapshots(1, 2, 3)
+	f.wantIDs(ids)
+}
+
 func TestUnansweredSnapshotIsWithdrawnUnderTheLock(t *testing.T) {
 	f, _ := threeAppends(t)
 	testLock.waiting, testLock.releaseErr = func() {}, nil

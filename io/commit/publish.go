@@ -90,6 +90,10 @@ func (p *publisher) recheck(ctx context.Context, d *draft) (stands bool, err err
 	err = p.underLock(ctx, d, func(ctx context.Context) error {
 		ctx, cancel := waits.WithGrace(ctx)
 		defer cancel()
+		// It may have arrived while a writer had the lock, and had seen its id free.
+		if ours, err := d.isStored(ctx); err == nil && !ours {
+			return errNotNewest
+		}
 		return p.verify(ctx, d)
 	})
 	return err == nil, err

@@ -1,6 +1,10 @@
 package hive
 
-import "context"
+import (
+	"context"
+
+	"github.com/lakedredge/dredge/internal/runstate"
+)
 
 // DropPartition removes a partition's record, and none of its files. Unless there was no
 // record, restore puts it back as it was. It is also returned beside an error.
@@ -20,8 +24,12 @@ func (c *Client) DropPartition(ctx context.Context, t Table, values []string) (r
 		return nil
 	}
 	const deleteData = false
-	if _, err = c.call(ctx, request{method: "drop_partition", args: record{1: t.Database, 2: t.Name, 3: listOf(values...), 4: deleteData}, absent: 1}); isAbsent(err) {
-		err = nil
-	}
-	return restore, err
+	// A job's stop holds for the drop. It does not for restore, which only undoes it.
+	return restore, runstate.Change(ctx, func(ctx context.Context) error {
+		drop := request{method: "drop_partition", args: record{1: t.Database, 2: t.Name, 3: listOf(values...), 4: deleteData}, absent: 1}
+		if _, err := c.call(ctx, drop); !isAbsent(err) {
+			return err
+		}
+		return nil
+	})
 }
