@@ -149,7 +149,7 @@ func TestAStreamNeverCommitsUnguardedToALaterTable(t *testing.T) {
 		line += " --catalog_conf " + key + "=" + value
 	}
 	log := &awaitedLog{words: "a commit to an object store needs", seen: make(chan struct{})}
-	defer slog.SetDefault(slog.Default())
+	defer keepLogger()()
 	slog.SetDefault(slog.New(slog.NewTextHandler(log, nil)))
 	ctx, stop := context.WithTimeout(t.Context(), time.Minute)
 	defer stop()

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	stdlog "log"
 	"log/slog"
 	"os"
 	"os/exec"
@@ -19,7 +20,20 @@ import (
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
 	"github.com/lakedredge/dredge/internal/testkit/hivetest"
 	"github.com/lakedredge/dredge/internal/testkit/paimontest"
+	"github.com/lakedredge/dredge/runners"
 )
+
+// keepLogger returns what puts the default logger back. Restoring slog's alone would point package
+// log and the handler that runners.Init has wrapped at each other, and the next warning would hang.
+func keepLogger() (restore func()) {
+	runners.Init()
+	logger, output, flags := slog.Default(), stdlog.Writer(), stdlog.Flags()
+	return func() {
+		slog.SetDefault(logger)
+		stdlog.SetOutput(output)
+		stdlog.SetFlags(flags)
+	}
+}
 
 // invocation is a finished command line.
 type invocation struct {
@@ -121,7 +135,7 @@ func TestEverySpellingOfADryRunDeletesNothing(t *testing.T) {
 func TestFoldersServeWhereNoHiveMetastoreDoes(t *testing.T) {
 	down, stop := hivetest.StartFake(t).AddServer(t)
 	stop()
-	defer slog.SetDefault(slog.Default())
+	defer keepLogger()()
 	for _, settings := range []string{"", " --catalog_conf uri=" + down} {
 		var log strings.Builder
 		slog.SetDefault(slog.New(slog.NewTextHandler(&log, nil)))

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"log"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -10,16 +9,11 @@ import (
 
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
 	"github.com/lakedredge/dredge/internal/testkit/flusstest"
-	"github.com/lakedredge/dredge/runners"
 )
 
 // warningsOf returns what is logged at warning level during act.
 func warningsOf(act func()) string {
-	runners.Init()
-	// Setting a logger also points package log at it, and slog's own writes through that.
-	defer log.SetFlags(log.Flags())
-	defer log.SetOutput(log.Writer())
-	defer slog.SetDefault(slog.Default())
+	defer keepLogger()()
 	var lines strings.Builder
 	slog.SetDefault(slog.New(slog.NewTextHandler(ui.NewConsole(nil, &lines).Log(), &slog.HandlerOptions{Level: slog.LevelWarn})))
 	act()
