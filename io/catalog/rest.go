@@ -60,6 +60,8 @@ type restCatalog struct {
 	skipUnreadable bool
 	// store is nil unless the catalog was opened for a commit or a listing.
 	store store.Store
+	// noted is kept only where there is a store: such a catalog has one goroutine.
+	noted remarks
 }
 
 // openREST returns a catalog also beside an error, so that a job with wrong settings has a view that fails.
@@ -80,6 +82,8 @@ func (c *restCatalog) Uses(key string) bool {
 	return rest.Uses(key) || key == keyServerMaintains || key == keyOnlyInFolder || key == keySkipUnreadable
 }
 
+func (c *restCatalog) remarks() remarks { return c.noted }
+
 func (c *restCatalog) Close() { c.client.Close() }
 
 var errServerMaintains = denied{unsupported("the REST catalog's server may compact, expire and clean this table itself, as DLF does by default, " +
@@ -87,8 +91,8 @@ var errServerMaintains = denied{unsupported("the REST catalog's server may compa
 
 // checkOursToMaintain refuses changes beside a server's own maintenance, whose rules and
 // work in progress we cannot see. No call tells of that, but DLF is known to have it.
-func (c *restCatalog) checkOursToMaintain() error {
-	if maintains, _ := c.settings.Bool(keyServerMaintains, isDLF(c.client.Host())); maintains {
+func (c *restCatalog) checkOursToMaintain(ctx context.Context) error {
+	if maintains, _ := c.settings.Bool(keyServerMaintains, isDLF(c.client.Host(ctx))); maintains {
 		return errServerMaintains
 	}
 	return nil
@@ -132,8 +136,11 @@ func (c *restCatalog) Tables(ctx context.Context, database, name string) ([]Tabl
 			return nil, scan.unreadable[name]
 		}
 		warnOnce("leaving out what cannot be read", name, "reason", scan.unreadable[name])
+		if database, table, _ := strings.Cut(name, "."); c.store != nil {
+			c.noted.skipped = append(c.noted.skipped, Skip{Table{Database: database, Name: cmp.Or(table, "*")}, scan.unreadable[name].Error()})
+		}
 	}
-	if c.checkOursToMaintain() != nil {
+	if c.checkOursToMaintain(ctx) != nil {
 		warnOnce(errServerMaintains.Error(), c.settings[warehouseKey])
 	}
 	return scan.tables, nil

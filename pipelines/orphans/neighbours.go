@@ -2,7 +2,9 @@ package orphans
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -18,41 +20,59 @@ func (c Config) tablesRead() catalog.Selection {
 	return c.Tables
 }
 
+// errUnlisted means that no external root is known to be one table's alone.
+var errUnlisted = errors.New("a table that only the metastore knows might use it too")
+
 // findNeighbours returns the tables that a clean leaves out, and that could keep
-// data where it deletes. They may include some of the selected ones.
+// data where it deletes. They may include some of the selected ones. It also returns
+// them beside errUnlisted.
 func findNeighbours(ctx context.Context, st store.Store, config Config, choice catalog.Choice) ([]catalog.Table, error) {
 	selected, neighbours := choice.Tables, choice.LeftOut
 	if !config.CleanExternalPaths {
 		return neighbours, nil
 	}
-	if strings.EqualFold(config.Tables.Settings["metastore"], "rest") {
-		// Its warehouse is no folder. A table that may not be read could share the path too.
-		settings := config.Tables.Options()
-		settings["rest.skip-unreadable"] = "false"
-		all, err := catalog.Find(ctx, st, catalog.Selection{Warehouse: settings["warehouse"], AllDatabases: true, Settings: settings})
-		if err != nil {
-			return nil, fmt.Errorf("look for tables that share an external path: %w", err)
-		}
-		return append(neighbours, all...), nil
+	if isREST(config.Tables.Settings) {
+		all, err := tablesOfServer(ctx, st, config.Tables.Options())
+		return append(neighbours, all...), err
 	}
 	warehouse := config.Tables.Warehouse
 	if warehouse == "" && len(selected) > 0 {
 		warehouse = warehouseAround(selected[0].Path)
 	}
-	if warehouse == "" {
-		return neighbours, nil
+	var all []catalog.Table
+	var err error
+	if warehouse != "" {
+		all, err = tablesIn(ctx, st, warehouse)
 	}
-	all, err := tablesIn(ctx, st, warehouse)
-	if err == nil && config.Tables.Warehouse != "" && config.Tables.Settings["metastore"] != "" {
-		// A catalog may also have tables outside the warehouse.
-		var listed catalog.Choice
+	// A catalog may also have tables outside the warehouse.
+	var listed catalog.Choice
+	switch metastore := config.Tables.Settings["metastore"]; {
+	case err == nil && config.Tables.Warehouse != "" && metastore != "":
 		listed, err = catalog.Choose(ctx, st, choice.Again(config.tablesRead()))
-		all = slices.Concat(all, listed.Tables, listed.LeftOut)
+	case err == nil && strings.EqualFold(metastore, "hive"):
+		// Its metastore needs no warehouse. Any error but the metastore's is that of folders which are none.
+		listed, _ = catalog.Choose(ctx, st, catalog.Selection{Warehouse: config.Tables.Path, AllDatabases: true, ExcludingTables: ".*", Settings: config.Tables.Settings})
 	}
+	if neighbours = slices.Concat(neighbours, all, listed.Tables, listed.LeftOut); listed.Incomplete != nil {
+		return neighbours, fmt.Errorf("%w: %w", errUnlisted, listed.Incomplete)
+	} else if err != nil {
+		return nil, fmt.Errorf("look for tables that share an external path: %w", err)
+	}
+	return neighbours, nil
+}
+
+func isREST(settings map[string]string) bool { return strings.EqualFold(settings["metastore"], "rest") }
+
+// tablesOfServer lists a REST catalog, whose warehouse is no folder. It fails for a table that may
+// not be read, since that could share an external path too.
+func tablesOfServer(ctx context.Context, st store.Store, settings map[string]string) ([]catalog.Table, error) {
+	settings = maps.Clone(settings)
+	settings["rest.skip-unreadable"] = "false"
+	all, err := catalog.Find(ctx, st, catalog.Selection{Warehouse: settings["warehouse"], AllDatabases: true, Settings: settings})
 	if err != nil {
 		return nil, fmt.Errorf("look for tables that share an external path: %w", err)
 	}
-	return append(neighbours, all...), nil
+	return all, nil
 }
 
 // warehouseAround returns "" unless path is shaped like "<warehouse>/<database>.db/<table>".
