@@ -246,7 +246,7 @@ func (p *Planner) reasonToLeave(ctx context.Context, e *paimon.Entry, check func
 	if p.lastReason != "" {
 		return p.lastReason, nil
 	}
-	if unsupported := check(e); unsupported != nil {
+	if unsupported := cmp.Or(check(e), compaction.CheckTracking(p.base.Schema, &e.File)); unsupported != nil {
 		return unsupported.Error(), nil
 	}
 	old, err := p.schemaOf(ctx, e.File.SchemaID)

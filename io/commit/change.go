@@ -1,6 +1,7 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -163,7 +164,21 @@ func (p *pendingChange) plan(ctx context.Context, base *Base) error {
 		delete(p.leaving, file)
 	}
 	if len(p.newFiles) > 0 {
-		return compaction.CheckNewFiles(base.Schema)
+		return cmp.Or(compaction.CheckNewFiles(base.Schema), p.checkRowIDs(base.Schema))
+	}
+	return nil
+}
+
+// checkRowIDs requires that the new files of a table with row tracking store their rows' ids.
+// A commit of ours gives out none, and so carries the snapshot's next row id forward.
+func (p *pendingChange) checkRowIDs(schema *paimon.Schema) error {
+	for i := range p.newFiles {
+		file := &p.newFiles[i].File
+		if err := compaction.CheckTracking(schema, file); err != nil {
+			return fmt.Errorf("a new file: %w", err)
+		} else if file.FirstRowID != nil {
+			return compaction.Unsupported("a new file has a first row id, and dredge gives out no row ids")
+		}
 	}
 	return nil
 }

@@ -95,9 +95,7 @@ func (r rewrite) change(basis compaction.Basis) Change {
 func (r rewrite) inputs() []paimon.Entry {
 	entries := make([]paimon.Entry, len(r.Task.Files))
 	for i, f := range r.Task.Files {
-		entries[i] = paimon.Entry{Partition: r.Task.Partition, TotalBuckets: -1, File: paimon.DataFile{
-			FileName: f.Name, FileSize: f.Bytes, RowCount: f.Rows, SchemaID: f.SchemaID, MinSequenceNumber: f.MinSequence,
-		}}
+		entries[i] = paimon.Entry{Partition: r.Task.Partition, TotalBuckets: -1, File: f.DataFile()}
 	}
 	if sort := r.Task.Sort; sort != nil {
 		for i := range min(len(entries), len(sort.InputLevels)) {

@@ -32,6 +32,7 @@ var codecs = map[string]compress.Compression{
 
 // format is how a table's data files are written.
 type format struct {
+	// schema has the table's fields as they are stored, and then those of row tracking.
 	schema         *paimon.Schema
 	parquet        *schema.Schema
 	columns        []column.Settings
@@ -41,13 +42,36 @@ type format struct {
 	prefix, suffix string
 	// records is nil for an append table.
 	records *recordLayout
+	// tracks says that the table has row tracking.
+	tracks bool
 }
 
 func newFormat(s *paimon.Schema, options paimon.Options) (*format, error) {
 	if options == nil {
 		options = s.Options
 	}
-	return newFormatWith(s, options, nil)
+	stored, o := *s, optionReader{Options: options}
+	tracks := o.flag("row-tracking.enabled", false)
+	if o.flag("data-evolution.enabled", false) {
+		return nil, pqfile.Unsupported("it has data-evolution.enabled=true: several files hold the columns of one row")
+	} else if o.err != nil {
+		return nil, o.err
+	}
+	var err error
+	if tracks {
+		if stored.Fields, err = layout.TrackedFields(stored.Fields); err != nil {
+			return nil, err
+		}
+	}
+	f, err := newFormatWith(&stored, options, nil)
+	if err != nil {
+		return nil, err
+	}
+	if f.tracks = tracks; tracks {
+		// Java keeps the statistics of these as it does a key's.
+		f.stats = o.statsFormat(stored.Fields, []int{len(s.Fields), len(s.Fields) + 1})
+	}
+	return f, nil
 }
 
 func newFormatWith(s *paimon.Schema, options paimon.Options, records *recordLayout) (*format, error) {

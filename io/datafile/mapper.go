@@ -30,6 +30,8 @@ type mapper struct {
 	cachedBytes int64
 	// records is nil for an append table.
 	records *recordLayout
+	// tracks says that current ends with the fields of row tracking.
+	tracks bool
 }
 
 type mappingKey struct {
@@ -58,14 +60,14 @@ func newMapper(job *Job) (*mapper, error) {
 // open checks an input against its manifest entry, and returns its row groups
 // and how to read them.
 func (p *mapper) open(ctx context.Context, in *fetched) ([]pqfile.Group, *mapping, error) {
-	switch {
+	switch untracked := checkTracking(&in.File, p.tracks); {
 	case !p.hasSchema(in.Input):
 		return nil, nil, noSchema(in.Input)
 	case in.File.SchemaID > p.current.ID:
 		// Columns that were added since would be lost.
 		return nil, nil, pqfile.Unsupported("its schema %d is newer than the job's, %d", in.File.SchemaID, p.current.ID)
-	case in.File.WriteCols != nil || in.File.FirstRowID != nil:
-		return nil, nil, pqfile.Unsupported("it was written with row tracking or data evolution")
+	case untracked != nil:
+		return nil, nil, untracked
 	case in.err != nil:
 		return nil, nil, in.err
 	}
@@ -125,7 +127,9 @@ func (p *mapper) schemaOf(ctx context.Context, in *Input) (*paimon.Schema, error
 }
 
 func (p *mapper) columns(footer *pqfile.Footer, old *paimon.Schema) ([]column.Mapping, error) {
-	if p.records == nil {
+	if p.tracks {
+		return layout.TrackedMappings(footer.Schema, old.Fields, p.current.Fields, p.partition)
+	} else if p.records == nil {
 		return layout.Mappings(footer.Schema, old.Fields, p.current.Fields, p.partition)
 	}
 	columns, err := layout.Mappings(footer.Schema, layout.RecordFields(old.Fields), layout.RecordFields(p.current.Fields), p.partition)

@@ -40,6 +40,7 @@ func withMerger(ctx context.Context, st store.Store, job *Job, work func(*merger
 		if err != nil {
 			return err
 		}
+		mapper.current, mapper.tracks = f.schema, f.tracks
 		return work(&merger{format: f, mapper: mapper, out: newOutputs(st, f, job, bufferLimit), bufferLimit: bufferLimit})
 	})
 }
@@ -106,7 +107,7 @@ func (m *merger) add(ctx context.Context, in *fetched) error {
 	var first int64
 	for _, group := range groups {
 		p := piece{path: in.Path, mapping: mapping, Rows: column.Rows{
-			Data: in.data, Group: &group, First: first, From: first, To: first + group.Rows, Deleted: in.Deleted,
+			Data: in.data, Group: &group, First: first, From: first, To: first + group.Rows, Deleted: in.Deleted, Origin: originOf(&in.File),
 		}}
 		first = p.To
 		if m.copyable(p) {

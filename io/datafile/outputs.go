@@ -83,6 +83,9 @@ func (o *outputs) finish() error {
 		return err
 	}
 	file, err := o.describe(o.names[len(o.names)-1], o.current)
+	if err == nil && o.tracks {
+		o.describeTracking(&file, o.current)
+	}
 	if err == nil && o.amend != nil {
 		err = o.amend(&file, o.current)
 	}

@@ -35,6 +35,7 @@ type File struct {
 	Rows        int64
 	SchemaID    int64
 	MinSequence int64
+	Tracking    Tracking
 }
 
 // Task is a set of files of one partition to merge.

@@ -41,7 +41,6 @@ var off = []string{"false"}
 var obstacles = []obstacle{
 	{"type", []string{"table", "materialized-table"}, "such a table has no snapshots to commit to", committing},
 	{"data-evolution.enabled", off, "several files hold the columns of one row", addingFiles},
-	{"row-tracking.enabled", off, "row ids would change", addingFiles},
 	{"file.format", []string{"parquet"}, "dredge writes only Parquet", compacting},
 	{"file.format.per.level", nil, "dredge writes only Parquet", compacting},
 	{"manifest.format", []string{"avro"}, "dredge writes only Avro manifests", committing},
@@ -93,6 +92,9 @@ func CheckKeyedTable(schema *paimon.Schema) error {
 	case bucket == -1 && crosses:
 		return Unsupported("its primary key lacks a partition key, and Paimon's own job does not compact a table with cross-partition updates either")
 	}
+	if tracks, err := schema.Options.Bool(trackingOption, false); err != nil || tracks {
+		return cmp.Or(err, unsupported("it has %s=true: row ids would change", trackingOption))
+	}
 	return checkFormat(schema)
 }
 
@@ -122,7 +124,7 @@ func CheckCommit(schema *paimon.Schema) error {
 }
 
 // CheckNewFiles returns an [Unsupported] if a commit must add no data file to a table
-// with this schema, though it may remove some.
+// with this schema, though it may remove some. Each new file must pass [CheckTracking] too.
 func CheckNewFiles(schema *paimon.Schema) error { return checkObstacles(schema, addingFiles) }
 
 func checkObstacles(schema *paimon.Schema, doing activity) error {
@@ -213,8 +215,10 @@ func checkEntry(e *paimon.Entry, keyed bool) error {
 		return Unsupported("written with fixed buckets")
 	case !keyed && f.Level != 0:
 		return Unsupported("clustered, and merging would undo the sort order")
-	case f.FirstRowID != nil || f.WriteCols != nil || f.WriteColsSequences != nil:
-		return Unsupported("written with row tracking or data evolution")
+	case keyed && trackingOf(f) != Tracking{}:
+		return Unsupported("written with row tracking")
+	case f.WriteCols != nil && !trackingOf(f).StoresRowIDs || f.WriteColsSequences != nil:
+		return Unsupported("written with data evolution")
 	case f.ExternalPath != "":
 		return Unsupported("stored outside the table")
 	case !keyed && f.DeleteRowCount != nil && *f.DeleteRowCount != 0:
@@ -228,7 +232,14 @@ func checkEntry(e *paimon.Entry, keyed bool) error {
 // FileOf returns the part of an entry that planning keeps.
 func FileOf(e *paimon.Entry) File {
 	f := &e.File
-	return File{Name: f.FileName, Bytes: f.FileSize, Rows: f.RowCount, SchemaID: f.SchemaID, MinSequence: f.MinSequenceNumber}
+	return File{Name: f.FileName, Bytes: f.FileSize, Rows: f.RowCount, SchemaID: f.SchemaID, MinSequence: f.MinSequenceNumber, Tracking: trackingOf(f)}
+}
+
+// DataFile returns as much of a manifest's description as f has, so that [FileOf] gives f again.
+func (f File) DataFile() paimon.DataFile {
+	file := paimon.DataFile{FileName: f.Name, FileSize: f.Bytes, RowCount: f.Rows, SchemaID: f.SchemaID, MinSequenceNumber: f.MinSequence}
+	f.Tracking.describe(&file)
+	return file
 }
 
 // VectorsOf returns the part of an index manifest that planning keeps.

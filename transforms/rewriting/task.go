@@ -80,10 +80,7 @@ func (r *rewriter) open(ctx context.Context, task compaction.Task, slot *slot) (
 	result = compaction.Rewrite{Task: task, Dir: outputDir, Vectors: map[string]string{}, Columns: r.columns}
 	job = r.newJob(task, outputDir, slot)
 	for i, file := range task.Files {
-		input := datafile.Input{Path: store.Join(dirs[i], file.Name), File: paimon.DataFile{
-			FileName: file.Name, FileSize: file.Bytes, RowCount: file.Rows,
-			SchemaID: file.SchemaID, MinSequenceNumber: file.MinSequence,
-		}}
+		input := datafile.Input{Path: store.Join(dirs[i], file.Name), File: file.DataFile()}
 		if digest, err := r.readVector(ctx, &input, task, outputDir); err != nil {
 			return job, result, r.vectorProblems(ctx, task, dirs, i, err), err
 		} else if digest != "" {

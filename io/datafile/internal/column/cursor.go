@@ -17,6 +17,8 @@ type File struct {
 	Groups []pqfile.Group
 	// Starts has the first row of each group, and then the number of rows.
 	Starts []int64
+	// Origin must be set before a column that is Tracked is read.
+	Origin Origin
 }
 
 // NewFile describes a file whose footer has been read.
@@ -96,6 +98,8 @@ func (c *Cursor) load(row int64) (_ int, err error) {
 	switch inGroup := row - c.file.Starts[c.group]; {
 	case c.mapping.Constant:
 		c.loadConstant(row)
+	case c.mapping.Tracked != 0 && c.mapping.From == nil:
+		err = c.loadTracked(row)
 	case c.mapping.From.MaxRepetitionLevel() == 0:
 		err = c.loadFlat(inGroup)
 	default:
@@ -179,8 +183,11 @@ func (c *Cursor) loadFlat(row int64) error {
 			if b, err = c.mapping.adapt(b, d.keep[:]); err != nil {
 				return err
 			}
-			c.Block = d.block(b, c.to.PhysicalType(), c.to.MaxDefinitionLevel())
-			c.First, c.Rows = c.file.Starts[c.group]+d.next-int64(rows), rows
+			first := c.file.Starts[c.group] + d.next - int64(rows)
+			if b, err = c.fillTracked(b, first); err != nil {
+				return err
+			}
+			c.Block, c.First, c.Rows = d.block(b, c.to.PhysicalType(), c.to.MaxDefinitionLevel()), first, rows
 			return nil
 		}
 	}

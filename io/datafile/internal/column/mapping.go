@@ -30,12 +30,15 @@ type Mapping struct {
 	// null, whatever the input holds.
 	Constant bool
 	Value    Vector
+
+	// Tracked, if set, says what takes the place of From's nulls, or of all its rows if it is nil.
+	Tracked Tracked
 }
 
 // CopySource returns the chunk of a row group that can stand as the output's
 // column byte for byte, or nil.
 func (m *Mapping) CopySource(g *pqfile.Group, codec pqfile.Codec) *pqfile.Chunk {
-	if m.From == nil || m.Defs != nil || m.Cast != nil || m.Added {
+	if m.From == nil || m.Defs != nil || m.Cast != nil || m.Added || m.Tracked != 0 {
 		return nil
 	}
 	chunk := &g.Chunks[m.Index]

@@ -23,11 +23,19 @@ type Reader struct {
 // Transfer appends the selected rows of a column to w. It checks that the
 // chunk holds as many rows as its row group.
 func (r *Reader) Transfer(ctx context.Context, w *Writer, m *Mapping, rows Rows) error {
+	switch {
+	case m.Tracked != 0:
+		return r.transferTracked(ctx, w, m, rows)
+	case m.Constant:
+		return r.repeat(ctx, m.Value, w.maxDef, rows.Count(), w.write)
+	}
+	return r.decode(ctx, m, rows, w.write)
+}
+
+// decode passes the selected rows of an input's column to write, as the output has them.
+func (r *Reader) decode(ctx context.Context, m *Mapping, rows Rows, write func(batch) error) error {
 	clear(r.defs[:])
 	clear(r.reps[:])
-	if m.Constant {
-		return r.repeat(ctx, w, m.Value, rows.Count())
-	}
 	chunk := &rows.Group.Chunks[m.Index]
 	decoder := r.pages.Decoder(rows.Data, chunk, m.From)
 	defer r.pages.Close() //nolint:errcheck // It cannot fail.
@@ -49,17 +57,19 @@ func (r *Reader) Transfer(ctx context.Context, w *Writer, m *Mapping, rows Rows)
 			return err
 		}
 		// Rows past the range are read and checked with the next range.
-		if err := w.write(b); err != nil || f.row >= rows.To {
+		if err := write(b); err != nil || f.row >= rows.To {
 			return err
 		}
 	}
 }
 
-func (r *Reader) repeat(ctx context.Context, w *Writer, value Vector, rows int64) error {
+func (r *Reader) repeat(ctx context.Context, value Vector, maxDef int16, rows int64, write func(batch) error) error {
+	clear(r.defs[:])
+	clear(r.reps[:])
 	if value != nil {
 		value = value.repeat(int(min(rows, batchLevels)))
 		for i := range r.defs {
-			r.defs[i] = w.maxDef
+			r.defs[i] = maxDef
 		}
 	}
 	for ; rows > 0; rows -= batchLevels {
@@ -68,7 +78,7 @@ func (r *Reader) repeat(ctx context.Context, w *Writer, value Vector, rows int64
 		if value != nil {
 			b.values = value.slice(0, n)
 		}
-		if err := cmp.Or(w.write(b), ctx.Err()); err != nil {
+		if err := cmp.Or(write(b), ctx.Err()); err != nil {
 			return err
 		}
 	}

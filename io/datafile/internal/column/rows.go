@@ -17,6 +17,7 @@ type Rows struct {
 	// From and To give the range to keep, less the Deleted, which may be nil.
 	From, To int64
 	Deleted  *roaring64.Bitmap
+	Origin   Origin
 }
 
 // Count returns the number of rows selected.
