@@ -53,7 +53,7 @@ linters:
             - {pkg: github.com/apache/beam, desc: model holds values and pure decisions}
             - {pkg: github.com/lakedredge/dredge, desc: model does no I/O}
         helpers:
-          files: ["**/internal/{field,par,pattern,runstate,stall,waits}/**", "!$test"]
+          files: ["**/internal/{field,par,pattern,runstate,scratch,stall,waits}/**", "!$test"]
           list-mode: lax
           allow: [github.com/lakedredge/dredge/internal/waits]
           deny:
@@ -70,6 +70,7 @@ linters:
             - github.com/lakedredge/dredge/internal/par
             - github.com/lakedredge/dredge/internal/pattern
             - github.com/lakedredge/dredge/internal/runstate
+            - github.com/lakedredge/dredge/internal/scratch
             - github.com/lakedredge/dredge/internal/stall
             - github.com/lakedredge/dredge/internal/waits
           deny:

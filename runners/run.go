@@ -24,10 +24,10 @@ import (
 	"github.com/apache/beam/sdks/v2/go/pkg/beam"
 	"github.com/apache/beam/sdks/v2/go/pkg/beam/runners/direct" //nolint:staticcheck // deprecated, but it starts at once and opens no socket
 
-	"github.com/lakedredge/dredge/internal/ownfiles"
 	"github.com/lakedredge/dredge/internal/permit"
 	"github.com/lakedredge/dredge/internal/progress"
 	"github.com/lakedredge/dredge/internal/runstate"
+	"github.com/lakedredge/dredge/internal/scratch"
 	"github.com/lakedredge/dredge/io/journal"
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/transforms"
@@ -141,8 +141,8 @@ func Start(ctx context.Context, options Options, job string, details any) (*Run,
 }
 
 func (r *Run) startLocally(ctx context.Context, details any) (err error) {
-	r.Env.ScratchDir, err = ownfiles.MakeScratch("dredge-")
-	if errors.Is(err, ownfiles.ErrNoScratch) {
+	r.Env.ScratchDir, err = scratch.MakeFolder("dredge-")
+	if errors.Is(err, scratch.ErrNoFolder) {
 		runstate.Get[sync.Once](runstate.HostOf(r.Env.Run), "no scratch").Do(func() {
 			slog.Warn("no temporary folder can be written, so the run's scratch data stays in memory; TMPDIR says where it may go")
 		})

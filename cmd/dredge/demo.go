@@ -13,6 +13,7 @@ import (
 	"github.com/lakedredge/dredge/cmd/dredge/internal/demo"
 	"github.com/lakedredge/dredge/cmd/dredge/internal/ui"
 	"github.com/lakedredge/dredge/internal/ownfiles"
+	"github.com/lakedredge/dredge/internal/scratch"
 )
 
 // demoStep is a real command line, to which the demo adds its warehouse.
@@ -52,7 +53,7 @@ func runDemo(ctx context.Context, console *ui.Console, keep bool) (err error) {
 	if err := ownfiles.Check(ctx, nil, nil, ownfiles.Scratch()); err != nil {
 		return err
 	}
-	dir, err := ownfiles.MakeScratch("dredge-demo-")
+	dir, err := scratch.MakeFolder("dredge-demo-")
 	if err != nil {
 		return err
 	}

@@ -111,6 +111,9 @@ func newKeyedTable(s *paimon.Schema, options paimon.Options, level int32) (_ *ke
 	if options != nil {
 		effective.Options = options
 	}
+	if i := slices.IndexFunc(s.Fields, func(f paimon.Field) bool { return f.Type.Contains(paimon.TypeVariant) }); i >= 0 {
+		return nil, pqfile.Unsupported("column %q: the type VARIANT is not supported in a primary-key table", s.Fields[i].Name)
+	}
 	if t.rules, err = mergetree.ReadRules(&effective); err != nil {
 		if _, refused := errors.AsType[compaction.Unsupported](err); refused {
 			err = pqfile.Unsupported("%w", err)

@@ -35,6 +35,9 @@ type firstReads struct {
 
 var appendReads = firstReads{whole: wholeFileBytes, tail: tailBytes, ahead: aheadBytes}
 
+// footerReads is for a file of which only the footer, or a few columns, are wanted.
+var footerReads = firstReads{whole: 64 << 10, tail: 64 << 10}
+
 // fetched is an input whose first read has been made.
 type fetched struct {
 	*Input
@@ -94,6 +97,14 @@ func (f *fetched) load() {
 	if n := f.firstRead; n > 0 {
 		f.err = f.tail.Load(f.File.FileSize-n, n)
 	}
+}
+
+// readFooter makes a file's first read, and any more that its footer needs.
+func readFooter(f *fetched) (*pqfile.Footer, error) {
+	if f.load(); f.err != nil {
+		return nil, f.err
+	}
+	return pqfile.ReadFooter(f.tail)
 }
 
 // inputReader reads a file that a manifest lists, so it is damage if the file

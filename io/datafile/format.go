@@ -58,6 +58,9 @@ func newFormat(s *paimon.Schema, options paimon.Options) (*format, error) {
 		return nil, o.err
 	}
 	var err error
+	if stored.Fields, err = configuredShredding(s.Fields, options); err != nil {
+		return nil, err
+	}
 	if tracks {
 		if stored.Fields, err = layout.TrackedFields(stored.Fields); err != nil {
 			return nil, err

@@ -21,6 +21,7 @@ func (m *merger) writeGroup(ctx context.Context, pieces []piece, tail *pqfile.Wi
 		rows += p.Count()
 	}
 	w.StartGroup(rows)
+	defer m.reshredder.Close()
 	for i, settings := range m.columns {
 		p := pieces[0]
 		if chunk := p.mapping.columns[i].CopySource(p.Group, settings.Codec); chunk != nil && tail != nil {
@@ -40,9 +41,18 @@ func (m *merger) writeGroup(ctx context.Context, pieces []piece, tail *pqfile.Wi
 }
 
 func (m *merger) encodeColumn(ctx context.Context, out *pqfile.Writer, i int, pieces []piece, rows int64) error {
+	err := m.reshred(ctx, i, pieces)
+	if err != nil {
+		return err
+	}
 	w := column.NewWriter(out, m.columns[i])
 	for _, p := range pieces {
-		if err := m.reader.Transfer(ctx, w, &p.mapping.columns[i], p.Rows); err != nil {
+		if from := &p.mapping.columns[i]; from.Reshredded != nil {
+			err = m.reshredder.Transfer(ctx, w, from.Index, p.Count())
+		} else {
+			err = m.reader.Transfer(ctx, w, from, p.Rows)
+		}
+		if err != nil {
 			return p.inputError(i, err)
 		}
 	}

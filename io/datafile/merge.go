@@ -17,7 +17,7 @@ import (
 // An input that is damaged, missing or unsupported gives an [*InputError].
 // [Vet] finds the others like it.
 func Merge(ctx context.Context, st store.Store, job Job) (result Result, err error) {
-	err = withMerger(ctx, st, &job, func(m *merger) error {
+	err = withMerger(ctx, st, st, &job, func(m *merger) error {
 		if err := m.run(ctx, st, job.Inputs); err != nil {
 			m.out.discard(ctx)
 			return err
@@ -29,19 +29,24 @@ func Merge(ctx context.Context, st store.Store, job Job) (result Result, err err
 	return result, err
 }
 
-// withMerger runs work on a new merger, and on a second if the first needed more memory.
-func withMerger(ctx context.Context, st store.Store, job *Job, work func(*merger) error) error {
+// withMerger runs work on a new merger that writes to out, and on a second if the first
+// needed more memory.
+func withMerger(ctx context.Context, st, out store.Store, job *Job, work func(*merger) error) error {
 	f, err := newFormat(job.Schema, job.Options)
 	if err != nil || len(job.Inputs) == 0 {
 		return err
 	}
 	return withMemory(ctx, job, f, func(bufferLimit pqfile.BufferLimit) error {
+		f, err := f.shreddedAsInputs(ctx, st, job, bufferLimit)
+		if err != nil {
+			return err
+		}
 		mapper, err := newMapper(job)
 		if err != nil {
 			return err
 		}
 		mapper.current, mapper.tracks = f.schema, f.tracks
-		return work(&merger{format: f, mapper: mapper, out: newOutputs(st, f, job, bufferLimit), bufferLimit: bufferLimit})
+		return work(&merger{format: f, mapper: mapper, out: newOutputs(out, f, job, bufferLimit), bufferLimit: bufferLimit})
 	})
 }
 
@@ -71,6 +76,7 @@ type merger struct {
 	mapper      *mapper
 	out         *outputs
 	reader      column.Reader
+	reshredder  column.Reshredder
 	pending     pending
 	bufferLimit pqfile.BufferLimit
 	result      Result

@@ -11,7 +11,7 @@ import (
 // each, nil or the error with which it would stop a merge: an [*InputError], or one
 // that matches [ErrUnreadable]. It costs as much as a merge.
 func Vet(ctx context.Context, st store.Store, job Job) (faults []error, err error) {
-	err = withMerger(ctx, discardStore{}, &job, func(m *merger) error {
+	err = withMerger(ctx, st, discardStore{}, &job, func(m *merger) error {
 		faults = faults[:0]
 		for in := range prefetch(ctx, st, job.Inputs, appendReads, m.bufferLimit) {
 			err := m.add(ctx, in)

@@ -109,9 +109,10 @@ func checkFormat(schema *paimon.Schema) error {
 		}
 	}
 	for _, field := range schema.Fields {
-		if field.Type.Contains(paimon.TypeVariant, paimon.TypeBlob, paimon.TypeVector,
-			paimon.TypeGeometry, paimon.TypeGeography, paimon.TypeUnknown) {
+		if field.Type.Contains(paimon.TypeBlob, paimon.TypeVector, paimon.TypeGeometry, paimon.TypeGeography, paimon.TypeUnknown) {
 			return unsupported("column %q has type %s, which dredge does not rewrite", field.Name, field.Type)
+		} else if len(schema.PrimaryKeys) > 0 && field.Type.Contains(paimon.TypeVariant) {
+			return unsupported("column %q has type %s, which dredge rewrites only in an append table", field.Name, field.Type)
 		}
 	}
 	return CheckKnown("schema", schema.Unknown)

@@ -14,7 +14,6 @@ import (
 	"github.com/lakedredge/dredge/io/vectors"
 	"github.com/lakedredge/dredge/model/action"
 	"github.com/lakedredge/dredge/model/compaction"
-	"github.com/lakedredge/dredge/model/paimon"
 	"github.com/lakedredge/dredge/transforms"
 	"github.com/lakedredge/dredge/transforms/internal/parts"
 )

@@ -98,6 +98,8 @@ func (c *Cursor) load(row int64) (_ int, err error) {
 	switch inGroup := row - c.file.Starts[c.group]; {
 	case c.mapping.Constant:
 		c.loadConstant(row)
+	case c.mapping.Reshredded != nil:
+		return 0, pqfile.Unsupported("it shreds a VARIANT otherwise than the new files do")
 	case c.mapping.Tracked != 0 && c.mapping.From == nil:
 		err = c.loadTracked(row)
 	case c.mapping.From.MaxRepetitionLevel() == 0:

@@ -33,6 +33,10 @@ type Mapping struct {
 
 	// Tracked, if set, says what takes the place of From's nulls, or of all its rows if it is nil.
 	Tracked Tracked
+
+	// Reshredded, if set, gives the column, which is its leaf number Index. From is nil.
+	// Only a [Reshredder] can read it.
+	Reshredded *Reshredding
 }
 
 // CopySource returns the chunk of a row group that can stand as the output's

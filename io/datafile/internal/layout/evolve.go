@@ -47,6 +47,8 @@ func checkChange(old, current paimon.DataType) error {
 		return nil
 	}
 	switch old.Kind {
+	case paimon.TypeVariant:
+		return nil
 	case paimon.TypeArray:
 		return checkChange(*old.Element, *current.Element)
 	case paimon.TypeRow:

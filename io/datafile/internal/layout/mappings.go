@@ -132,6 +132,8 @@ func (p *mapper) value(stored schema.Node, old, current paimon.DataType, at leve
 		return p.leaf(stored, old, current, at)
 	case current.Kind == paimon.TypeRow:
 		return p.row(group, old, current, at)
+	case current.Kind == paimon.TypeVariant:
+		return p.variant(group, current, at)
 	case group.NumFields() != 1 || !isRepeated(group.Field(0)):
 		return otherLayout(old)
 	case current.Kind == paimon.TypeArray:
@@ -205,14 +207,20 @@ func (p *mapper) entries(stored schema.Node, old, current paimon.DataType, at le
 }
 
 func (p *mapper) leaf(stored schema.Node, old, current paimon.DataType, at levels) (err error) {
-	index := p.columns[stored]
-	m := column.Mapping{From: p.file.Column(index), Index: index}
-	if defs := at.defs(m.From); !isIdentity(defs) {
-		m.Defs = defs
-	}
+	m := p.withDefs(stored, at.defs(p.file.Column(p.columns[stored])))
 	m.Cast, err = cast(storedAs(m.From), old, current)
 	p.mappings = append(p.mappings, m)
 	return err
+}
+
+// withDefs maps a column of the file, with the output's definition level for each of its own.
+func (p *mapper) withDefs(stored schema.Node, defs []int16) column.Mapping {
+	index := p.columns[stored]
+	m := column.Mapping{From: p.file.Column(index), Index: index}
+	if !isIdentity(defs) {
+		m.Defs = defs
+	}
+	return m
 }
 
 func isIdentity(defs []int16) bool {

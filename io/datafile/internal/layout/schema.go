@@ -72,8 +72,8 @@ func node(name string, t paimon.DataType, id int32, at member) (schema.Node, err
 		repetition = parquet.Repetitions.Required
 	}
 	switch t.Kind {
-	case paimon.TypeRow:
-		fields, err := fieldNodes(t.Fields)
+	case paimon.TypeRow, paimon.TypeVariant:
+		fields, err := fieldNodes(groupFields(t))
 		if err != nil {
 			return nil, err
 		}
@@ -134,9 +134,9 @@ func entryTypes(t paimon.DataType) (key, value paimon.DataType) {
 // Width returns the number of Parquet columns that a type takes.
 func Width(t paimon.DataType) int {
 	switch t.Kind {
-	case paimon.TypeRow:
+	case paimon.TypeRow, paimon.TypeVariant:
 		n := 0
-		for _, f := range t.Fields {
+		for _, f := range groupFields(t) {
 			n += Width(f.Type)
 		}
 		return n
@@ -151,5 +151,6 @@ func Width(t paimon.DataType) int {
 
 // IsNested reports whether a type holds other values.
 func IsNested(t paimon.DataType) bool {
-	return t.Kind == paimon.TypeRow || t.Kind == paimon.TypeArray || t.Kind == paimon.TypeMap || t.Kind == paimon.TypeMultiset
+	return t.Kind == paimon.TypeRow || t.Kind == paimon.TypeArray || t.Kind == paimon.TypeMap || t.Kind == paimon.TypeMultiset ||
+		t.Kind == paimon.TypeVariant
 }

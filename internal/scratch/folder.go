@@ -1,4 +1,5 @@
-package ownfiles
+// Package scratch has the temporary folders and files of a process, on its own disk.
+package scratch
 
 import (
 	"errors"
@@ -8,15 +9,15 @@ import (
 	"path/filepath"
 )
 
-// ErrNoScratch means that TMPDIR is not set, and none of the usual places can be written.
-var ErrNoScratch = errors.New("no temporary folder can be written; set TMPDIR to one")
+// ErrNoFolder means that TMPDIR is not set, and none of the usual places can be written.
+var ErrNoFolder = errors.New("no temporary folder can be written; set TMPDIR to one")
 
 // fallbacks are for a read-only root. A container with one still has /dev/shm.
 var fallbacks = []string{"/var/tmp", "/dev/shm"}
 
-// MakeScratch returns the absolute path of a new folder, which the caller removes. If
+// MakeFolder returns the absolute path of a new folder, which the caller removes. If
 // TMPDIR is set, no other place is tried.
-func MakeScratch(prefix string) (string, error) {
+func MakeFolder(prefix string) (string, error) {
 	dir, err := makeIn(os.TempDir(), prefix)
 	if err == nil {
 		return dir, nil
@@ -29,7 +30,7 @@ func MakeScratch(prefix string) (string, error) {
 			return dir, nil
 		}
 	}
-	return "", fmt.Errorf("%w: %w", ErrNoScratch, err)
+	return "", fmt.Errorf("%w: %w", ErrNoFolder, err)
 }
 
 func makeIn(parent, prefix string) (string, error) {
