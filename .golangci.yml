@@ -39,11 +39,12 @@ linters:
             - {pkg: github.com/lakedredge/dredge/internal/testkit, desc: it is only for tests}
             - {pkg: github.com/lakedredge/dredge/examples, desc: nothing is built on them}
         pure:
-          files: ["**/model/**", "**/internal/{javatime,mergetree,partitions,schedule,streamplan,tagging}/**", "!$test"]
+          files: ["**/model/**", "**/internal/{fileindex,javatime,mergetree,partitions,schedule,streamplan,tagging}/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/lakedredge/dredge/model
             - github.com/lakedredge/dredge/internal/field
+            - github.com/lakedredge/dredge/internal/fileindex
             - github.com/lakedredge/dredge/internal/javatime
             - github.com/lakedredge/dredge/internal/mergetree
             - github.com/lakedredge/dredge/internal/partitions
@@ -65,6 +66,7 @@ linters:
             - github.com/lakedredge/dredge/model
             - github.com/lakedredge/dredge/io
             - github.com/lakedredge/dredge/internal/field
+            - github.com/lakedredge/dredge/internal/fileindex
             - github.com/lakedredge/dredge/internal/hint
             - github.com/lakedredge/dredge/internal/mergetree
             - github.com/lakedredge/dredge/internal/par

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/io/table"
@@ -209,4 +210,15 @@ func keyOf(e *paimon.Entry) vectors.DataFile {
 
 func addressOf(e *paimon.Entry) table.Address {
 	return table.Address{Partition: e.Partition, Bucket: e.Bucket, Name: e.File.FileName}
+}
+
+// sidecarsOf returns the extra files that are named after a data file, as its file index is,
+// and so belong to no other.
+func sidecarsOf(e *paimon.Entry) (files []table.Address) {
+	for _, name := range e.File.ExtraFiles {
+		if strings.HasPrefix(name, e.File.FileName+".") {
+			files = append(files, table.Address{Partition: e.Partition, Bucket: e.Bucket, Name: name})
+		}
+	}
+	return files
 }

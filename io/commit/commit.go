@@ -269,14 +269,15 @@ func (tx *transaction) unusedFiles(ctx context.Context) (paths []string, _ error
 
 // unusedFiles returns the change's new files, if the history has proven them unused.
 func (p *pendingChange) unusedFiles(kept map[vectors.DataFile]bool) (files []table.Address) {
+	unused := 0
 	for i := 0; p.unused && i < len(p.newFiles); i++ {
-		if !kept[keyOf(&p.newFiles[i])] {
-			files = append(files, addressOf(&p.newFiles[i]))
+		if e := &p.newFiles[i]; !kept[keyOf(e)] {
+			files, unused = append(append(files, addressOf(e)), sidecarsOf(e)...), unused+1
 		}
 	}
 	// The history is searched for data files alone. A bucket's changelog and index file are
 	// committed with its new data files or not at all, so they are unused if those are.
-	if p.bucket == nil || len(files) == 0 || len(files) < len(p.newFiles) {
+	if p.bucket == nil || unused == 0 || unused < len(p.newFiles) {
 		return files
 	}
 	for i := range p.Changelog {

@@ -141,6 +141,7 @@ func (p *pendingChange) checkNewFiles(ctx context.Context, base *Base) (err erro
 	if p.filesChecked {
 		return nil
 	}
+	const anySize = -1 // No manifest records that of a sidecar.
 	check := func(file table.Address, size int64, externalPath string) error {
 		if externalPath != "" {
 			return compaction.Unsupported("a new file lies outside the table")
@@ -150,7 +151,7 @@ func (p *pendingChange) checkNewFiles(ctx context.Context, base *Base) (err erro
 		if err == nil {
 			found, err = base.Table.Store().Stat(ctx, path)
 		}
-		if errors.Is(err, store.ErrNotFound) || err == nil && found.Size != size {
+		if errors.Is(err, store.ErrNotFound) || err == nil && found.Size != size && size != anySize {
 			return fmt.Errorf("the new file %q was removed or changed before its commit, perhaps as an orphan; run again", path)
 		}
 		return err
@@ -158,6 +159,11 @@ func (p *pendingChange) checkNewFiles(ctx context.Context, base *Base) (err erro
 	for _, e := range slices.Concat(p.newFiles, p.Changelog) {
 		if err := check(addressOf(&e), e.File.FileSize, e.File.ExternalPath); err != nil {
 			return err
+		}
+		for _, sidecar := range sidecarsOf(&e) {
+			if err := check(sidecar, anySize, ""); err != nil {
+				return err
+			}
 		}
 	}
 	for _, e := range p.IndexAdded {

@@ -10,6 +10,7 @@ import (
 	"github.com/apache/arrow-go/v18/parquet/compress"
 	"github.com/apache/arrow-go/v18/parquet/schema"
 
+	"github.com/lakedredge/dredge/internal/fileindex"
 	"github.com/lakedredge/dredge/io/datafile/internal/column"
 	"github.com/lakedredge/dredge/io/datafile/internal/layout"
 	"github.com/lakedredge/dredge/io/internal/pqfile"
@@ -44,6 +45,8 @@ type format struct {
 	records *recordLayout
 	// tracks says that the table has row tracking.
 	tracks bool
+	// indexes are built only for an append table.
+	indexes fileindex.Indexes
 }
 
 func newFormat(s *paimon.Schema, options paimon.Options) (*format, error) {
@@ -69,6 +72,9 @@ func newFormat(s *paimon.Schema, options paimon.Options) (*format, error) {
 	f, err := newFormatWith(&stored, options, nil)
 	if err != nil {
 		return nil, err
+	}
+	if f.indexes, err = fileindex.Read(stored.Fields, options); err != nil {
+		return nil, pqfile.Unsupported("%w", err)
 	}
 	if f.tracks = tracks; tracks {
 		// Java keeps the statistics of these as it does a key's.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
+	"github.com/lakedredge/dredge/internal/fileindex"
 	"github.com/lakedredge/dredge/io/datafile/internal/column"
 	"github.com/lakedredge/dredge/io/datafile/internal/layout"
 	"github.com/lakedredge/dredge/io/internal/pqfile"
@@ -31,7 +32,8 @@ type mapper struct {
 	// records is nil for an append table.
 	records *recordLayout
 	// tracks says that current ends with the fields of row tracking.
-	tracks bool
+	tracks  bool
+	indexes []fileindex.Index
 }
 
 type mappingKey struct {
@@ -98,6 +100,7 @@ func (p *mapper) mapping(ctx context.Context, in *Input, footer *pqfile.Footer) 
 	if err != nil {
 		return nil, err
 	}
+	checkIndexed(columns, p.current.Fields, p.indexes)
 	made := &mapping{columns, int64(max(len(columns), footer.Schema.NumColumns()))*mappingMemory + 2*int64(len(key.stored))}
 	if p.cachedBytes += made.memory; p.cachedBytes > maxCachedBytes {
 		clear(p.mappings)

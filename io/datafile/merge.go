@@ -45,7 +45,7 @@ func withMerger(ctx context.Context, st, out store.Store, job *Job, work func(*m
 		if err != nil {
 			return err
 		}
-		mapper.current, mapper.tracks = f.schema, f.tracks
+		mapper.current, mapper.tracks, mapper.indexes = f.schema, f.tracks, f.indexes.All
 		return work(&merger{format: f, mapper: mapper, out: newOutputs(out, f, job, bufferLimit), bufferLimit: bufferLimit})
 	})
 }
@@ -102,7 +102,8 @@ func (m *merger) run(ctx context.Context, st store.Store, inputs []Input) error 
 	if got != want {
 		return fmt.Errorf("merge into %q: wrote %d rows instead of %d; please report this", m.out.dir, got, want)
 	}
-	return nil
+	m.reader = column.Reader{} // Its buffers make room for the indexes.
+	return m.out.index(ctx)
 }
 
 func (m *merger) add(ctx context.Context, in *fetched) error {

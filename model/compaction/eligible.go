@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lakedredge/dredge/internal/fileindex"
 	"github.com/lakedredge/dredge/model/paimon"
 )
 
@@ -104,7 +105,7 @@ func checkFormat(schema *paimon.Schema) error {
 		return err
 	}
 	for _, key := range slices.Sorted(maps.Keys(schema.Options)) {
-		if why := patternObstacle(key, schema.Options[key]); why != "" {
+		if why := patternObstacle(key, schema.Options[key], len(schema.PrimaryKeys) > 0); why != "" {
 			return unsupported("it has %s=%s: %s", key, schema.Options[key], why)
 		}
 	}
@@ -114,6 +115,9 @@ func checkFormat(schema *paimon.Schema) error {
 		} else if len(schema.PrimaryKeys) > 0 && field.Type.Contains(paimon.TypeVariant) {
 			return unsupported("column %q has type %s, which dredge rewrites only in an append table", field.Name, field.Type)
 		}
+	}
+	if _, err := fileindex.Read(schema.Fields, schema.Options); err != nil {
+		return Unsupported(err.Error())
 	}
 	return CheckKnown("schema", schema.Unknown)
 }
@@ -139,11 +143,11 @@ func checkObstacles(schema *paimon.Schema, doing activity) error {
 }
 
 // patternObstacle judges the options whose keys have a variable part.
-func patternObstacle(key, value string) (why string) {
+func patternObstacle(key, value string, keyed bool) (why string) {
 	switch {
 	case value == "":
-	case strings.HasPrefix(key, "file-index.") && strings.HasSuffix(key, ".columns"):
-		return "merged files would lose their file index"
+	case keyed && fileindex.IsColumnsOption(key, value):
+		return "the merged files of a primary-key table would lose their file index"
 	case strings.HasPrefix(key, "pk-") && strings.HasSuffix(key, ".index.columns"):
 		return "its primary-key index would go stale"
 	case strings.HasPrefix(key, "fields.") && strings.HasSuffix(key, ".map.storage-layout") && !strings.EqualFold(value, "default"):

@@ -175,7 +175,9 @@ func discard(ctx context.Context, st store.Store, results []compaction.Rewrite) 
 			}
 		}
 		for i := range files {
-			paths = append(paths, store.Join(result.Dir, files[i].FileName))
+			for _, name := range append([]string{files[i].FileName}, files[i].ExtraFiles...) {
+				paths = append(paths, store.Join(result.Dir, name))
+			}
 		}
 	}
 	for _, path := range paths {

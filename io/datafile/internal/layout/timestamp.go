@@ -104,3 +104,9 @@ func toInt96(t paimon.Timestamp) (v parquet.Int96, err error) {
 	binary.LittleEndian.PutUint32(v[8:], uint32(day+julianEpoch))
 	return v, nil
 }
+
+// Int96Micros returns a stored timestamp in microseconds, rounded down.
+func Int96Micros(stored []byte) int64 {
+	t, _ := fromInt96(parquet.Int96(stored))
+	return t.Millis*1000 + int64(t.Nanos)/1000
+}
