@@ -10,6 +10,7 @@ final class Commands {
     static {
         BY_NAME.put("alter", Alter.class);
         BY_NAME.put("analyze", Analyze.class);
+        BY_NAME.put("auditIndexes", AuditIndexes.class);
         BY_NAME.put("callRest", Rest.Call.class);
         BY_NAME.put("clean", Clean.class);
         BY_NAME.put("commitHeld", Held.Commit.class);
@@ -37,10 +38,12 @@ final class Commands {
         BY_NAME.put("followCompaction", FollowCompaction.class);
         BY_NAME.put("read", Read.class);
         BY_NAME.put("readAll", ReadAll.class);
+        BY_NAME.put("readExactly", ReadExactly.class);
         BY_NAME.put("readFiltered", ReadFiltered.class);
         BY_NAME.put("readStream", ReadStream.class);
         BY_NAME.put("rollback", Versions.Rollback.class);
         BY_NAME.put("setClock", Clock.Set.class);
+        BY_NAME.put("updateRows", UpdateRows.class);
         BY_NAME.put("write", Write.class);
         BY_NAME.put("writeChanges", WriteChanges.class);
 

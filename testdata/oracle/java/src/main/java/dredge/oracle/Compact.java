@@ -11,6 +11,7 @@ import org.apache.paimon.manifest.BucketEntry;
 import org.apache.paimon.operation.BaseAppendFileStoreWrite;
 import org.apache.paimon.table.BucketMode;
 import org.apache.paimon.table.FileStoreTable;
+import org.apache.paimon.table.SpecialFields;
 import org.apache.paimon.table.sink.CommitMessage;
 import org.apache.paimon.table.source.EndOfScanException;
 
@@ -64,6 +65,9 @@ record Compact(int threads, boolean abandon) implements Command {
 
     private static CommitMessage rewrite(FileStoreTable table, AppendCompactTask task) throws Exception {
         BaseAppendFileStoreWrite write = (BaseAppendFileStoreWrite) table.store().newWrite(Transaction.newUser());
+        if (table.coreOptions().rowTrackingEnabled()) {
+            write.withWriteType(SpecialFields.rowTypeWithRowTracking(table.rowType()));
+        }
         try {
             return task.doCompact(table, write);
         } finally {

@@ -85,7 +85,7 @@ record DeleteRows(String idColumn, List<Long> ids, double fraction, long seed) i
                 : new BitmapDeletionVector();
     }
 
-    private static DataSplit withoutVectors(DataSplit split, DataFileMeta file) {
+    static DataSplit withoutVectors(DataSplit split, DataFileMeta file) {
         return DataSplit.builder()
                 .withSnapshot(split.snapshotId())
                 .withPartition(split.partition())

@@ -13,7 +13,6 @@ import org.apache.paimon.data.GenericArray;
 import org.apache.paimon.data.GenericMap;
 import org.apache.paimon.data.GenericRow;
 import org.apache.paimon.data.Timestamp;
-import org.apache.paimon.data.variant.GenericVariant;
 import org.apache.paimon.types.ArrayType;
 import org.apache.paimon.types.DataType;
 import org.apache.paimon.types.DataTypeChecks;
@@ -38,10 +37,12 @@ final class RandomValues {
     private static final int MILLIS_PER_DAY = 86_400_000;
 
     private final Random random;
+    private final RandomVariants variants;
     private final boolean plain;
 
     RandomValues(long seed, boolean plain) {
         this.random = random(seed);
+        this.variants = new RandomVariants(seed);
         this.plain = plain;
     }
 
@@ -77,7 +78,7 @@ final class RandomValues {
                     (int) (nanosOfDay(edge, Math.min(3, DataTypeChecks.getPrecision(type))) / 1_000_000));
             case TIMESTAMP_WITHOUT_TIME_ZONE, TIMESTAMP_WITH_LOCAL_TIME_ZONE ->
                     timestamp(edge, DataTypeChecks.getPrecision(type));
-            case VARIANT -> GenericVariant.fromJson("{\"n\":" + random.nextInt(1000) + "}");
+            case VARIANT -> variants.next();
             case ARRAY -> array(((ArrayType) type).getElementType());
             case MAP, MULTISET -> map(Values.asMap(type));
             case ROW -> row((RowType) type);
