@@ -4,6 +4,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/paimon"
 )
@@ -60,4 +61,14 @@ func TestOutputsOfASchemaThatWasReplacedAreRefused(t *testing.T) {
 			f.wantFates(f.commit(change), test.want)
 		})
 	}
+}
+
+func TestAnOutputWhoseSidecarIsGoneIsRefused(t *testing.T) {
+	f := newFixture(t, "file-index.bloom-filter.columns", "id")
+	f.Append(3, "a")
+	change := f.rewrite("a")
+	f.Remove(store.Join(change.Rewrites[0].Dir, change.Rewrites[0].Outputs[0].ExtraFiles[0]))
+	outcome := f.commit(change)
+	f.wantFates(outcome, failed)
+	f.wantReason(outcome, ".index")
 }

@@ -168,7 +168,13 @@ func TestCheckTable(t *testing.T) {
 		unsupported bool
 		reason      string
 	}{
-		{"v ARRAY<VARIANT>", nil, true, `column "v": the type VARIANT`},
+		{"v ARRAY<BLOB>", nil, true, `column "v": the type BLOB`},
+		{"v VARIANT", shredding(`"TIMESTAMP(9)"`), true, `shred a VARIANT into "TIMESTAMP(9)"`},
+		{"v VARIANT", shredding(`{"type":"MAP"}`), true, `shred a VARIANT into "MAP"`},
+		{"v VARIANT", paimon.Options{"parquet.variant.shreddingSchema": "{"}, true, "variant.shreddingSchema"},
+		{"_ROW_ID INT", paimon.Options{"row-tracking.enabled": "true"}, true, "_ROW_ID"},
+		{"v INT", paimon.Options{"data-evolution.enabled": "true"}, true, "data-evolution"},
+		{"v INT", paimon.Options{"file-index.bsi.columns": "v"}, true, "file-index.bsi.columns"},
 		{"v INT", paimon.Options{"file.format": "orc"}, true, "only Parquet"},
 		{"v INT", paimon.Options{"file.compression": "lzo"}, true, `"lzo"`},
 		{"v INT", paimon.Options{"parquet.bloom.filter.enabled#v": "true"}, true, "bloom"},

@@ -121,7 +121,7 @@ func TestUnsupportedTablesAreSkippedAndUntouched(t *testing.T) {
 	for reason, change := range map[string]func(*paimon.Schema){
 		"postponed":      func(schema *paimon.Schema) { schema.PrimaryKeys, schema.Options["bucket"] = []string{"id", "dt"}, "-2" },
 		"fixed buckets":  func(schema *paimon.Schema) { schema.Options["bucket"] = "1" },
-		"row-tracking":   func(schema *paimon.Schema) { schema.Options["row-tracking.enabled"] = "true" },
+		"file-index.bsi": func(schema *paimon.Schema) { schema.Options["file-index.bsi.columns"] = "id" },
 		"data-evolution": func(schema *paimon.Schema) { schema.Options["data-evolution.enabled"] = "true" },
 		"Avro manifests": func(schema *paimon.Schema) { schema.Options["manifest.format"] = "orc" },
 		"bloom":          func(schema *paimon.Schema) { schema.Options["parquet.bloom.filter.enabled"] = "true" },
@@ -138,8 +138,8 @@ func TestUnsupportedTablesAreSkippedAndUntouched(t *testing.T) {
 		return nil
 	})
 	config.Tables.Table = ""
-	config.TableOptions["bucket"], config.TableOptions["row-tracking.enabled"] = "-1", "false"
-	wantEqual(t, "unused options", fmt.Sprint(config.UnusedOptions()), "[bucket row-tracking.enabled]")
+	config.TableOptions["bucket"], config.TableOptions["data-evolution.enabled"] = "-1", "false"
+	wantEqual(t, "unused options", fmt.Sprint(config.UnusedOptions()), "[bucket data-evolution.enabled]")
 	result := run(t, config)
 	wantEqual(t, "tables", len(result.Tables), len(reasons))
 	wantEqual(t, "commits", result.Commits, 1)

@@ -142,7 +142,7 @@ func TestTheFilesOfAnExpiredTagAreFreedWithoutAnyOtherExpiry(t *testing.T) {
 
 func TestASkippedOrDamagedTableGetsNoDuty(t *testing.T) {
 	s := localSite(t)
-	damaged, skipped, sound := s.neglected("damaged", 6), s.neglected("skipped", 6, "row-tracking.enabled", "true"), s.neglected("sound", 6)
+	damaged, skipped, sound := s.neglected("damaged", 6), s.neglected("skipped", 6, "data-evolution.enabled", "true"), s.neglected("sound", 6)
 	damaged.Remove(damaged.DataPath(damaged.Live("2999-01-02")[0]))
 	config := s.config()
 	config.Tables.Table, config.Duties = "*", []string{"all"}

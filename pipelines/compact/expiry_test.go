@@ -34,7 +34,7 @@ func TestWhenCompactionExpires(t *testing.T) {
 		"by an override":        {change: func(c *compact.Config) { c.TableOptions["snapshot.expire.limit"] = "1" }, left: 2},
 		"not if turned off":     {change: func(c *compact.Config) { c.KeepSnapshots = true }, left: 3},
 		"not in a dry run":      {change: func(c *compact.Config) { c.DryRun = true }, left: 3},
-		"not a skipped table":   {options: []string{"row-tracking.enabled", "true"}, change: func(c *compact.Config) { c.Tables.Table = "" }, left: 3},
+		"not a skipped table":   {options: []string{"data-evolution.enabled", "true"}, change: func(c *compact.Config) { c.Tables.Table = "" }, left: 3},
 	} {
 		t.Run(name, func(t *testing.T) {
 			s := localSite(t)

@@ -230,7 +230,10 @@ func (a *Table) Needs(id int64) map[string]bool {
 		paths[a.ManifestPath(manifest.FileName)] = true
 	}
 	for _, e := range append(a.liveIn(snapshot), a.Changelog(id)...) {
-		paths[a.DataPath(e)] = true
+		dir, name := store.Split(a.DataPath(e))
+		for _, name := range append([]string{name}, e.File.ExtraFiles...) {
+			paths[store.Join(dir, name)] = true
+		}
 	}
 	if snapshot.IndexManifest != "" {
 		paths[a.ManifestPath(snapshot.IndexManifest)] = true
