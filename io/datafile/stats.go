@@ -80,6 +80,10 @@ func (f *format) valueStats(w *pqfile.Writer) (stats paimon.Stats, names []strin
 	names, stats.NullCounts = []string{}, []*int64{}
 	next := f.records.firstValue()
 	for i, field := range f.schema.Fields {
+		// pypaimon fails at a list of columns that names those of row tracking, as Java's does.
+		if f.tracks && i == len(f.schema.Fields)-trackingColumns && len(names) < i {
+			break
+		}
 		index := next
 		next += layout.Width(field.Type)
 		var low, high any

@@ -9,6 +9,9 @@ import (
 	"github.com/lakedredge/dredge/model/paimon"
 )
 
+// trackingColumns end a file of a table with row tracking: the id, and the sequence number.
+const trackingColumns = 2
+
 // checkTracking refuses a file whose row ids a rewrite would lose, or that holds only
 // some of its rows' columns.
 func checkTracking(file *paimon.DataFile, tracks bool) error {

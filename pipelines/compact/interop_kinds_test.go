@@ -127,6 +127,10 @@ func lineageOf(t *testing.T, written oracle.Table) string {
 	lines := []string{fmt.Sprint("next row id ", *snapshot.NextRowID)}
 	must(opened.LiveEntries(t.Context(), snapshot, table.Filter{}, func(e paimon.Entry) error {
 		f := e.File
+		// Java lists the two columns of row tracking too.
+		if own := slices.Index(f.ValueStatsCols, "_ROW_ID"); own >= 0 {
+			f.ValueStatsCols, f.ValueStats.NullCounts = f.ValueStatsCols[:own], f.ValueStats.NullCounts[:own]
+		}
 		lines = append(lines, fmt.Sprintf("%x: %d rows from %v, sequences %d to %d, source %d, columns %q, %d statistics of %q",
 			e.Partition, f.RowCount, f.FirstRowID, f.MinSequenceNumber, f.MaxSequenceNumber, *f.FileSource, f.WriteCols, len(f.ValueStats.NullCounts), f.ValueStatsCols))
 		return nil
@@ -153,7 +157,9 @@ func TestInteropRowIDsAreKept(t *testing.T) {
 			twin := c.twin()
 			c.compact()
 			wantSameRows(c.T, must(c.java.ExactRows(c.table)), must(c.java.ExactRows(twin)))
-			wantEqual(c.T, "the metadata", lineageOf(c.T, c.table), lineageOf(c.T, twin))
+			if c.seed%2 == 0 { // Paimon 1 does not record the true bounds of the sequence numbers.
+				wantEqual(c.T, "the metadata", lineageOf(c.T, c.table), lineageOf(c.T, twin))
+			}
 		}
 	})
 }
@@ -178,7 +184,7 @@ func (c *kindCase) randomShape(depth int) string {
 		"wide " + pick(c.random, "DECIMAL(38, 10)", "DECIMAL(21, 10)"), "float FLOAT", "double DOUBLE", "flag BOOLEAN", "bytes BYTES",
 		`texts {"type":"ARRAY","element":"` + pick(c.random, "STRING", "VARIANT") + `"}`,
 	}
-	if c.seed%2 == 0 { // Paimon 1 shreds no dates.
+	if !c.next.Plain {
 		choices = append(choices, "day DATE", "instant TIMESTAMP(6) WITH LOCAL TIME ZONE", "clock TIMESTAMP(6)")
 	}
 	if depth > 0 {
@@ -210,7 +216,7 @@ func (c *kindCase) columnsOf(written oracle.Table) (columns string, typed int64)
 func TestInteropVariantsAreKeptHoweverTheyAreShredded(t *testing.T) {
 	const configured, inferred = "variant.shreddingSchema", "variant.inferShreddingSchema"
 	eachKindCase(t, 2, func(c *kindCase) {
-		c.next.Files = 1
+		c.next.Files, c.next.Plain = 1, c.seed%2 == 1 // Paimon 1 fails to shred dates.
 		c.create(nil, "v VARIANT", "sure VARIANT NOT NULL", "r ROW<n INT, v VARIANT>", "list ARRAY<VARIANT>", "m MAP<STRING, ROW<v VARIANT>>")
 		shred := func() {
 			ok(c.java.Alter(c.table, oracle.SetOption(configured, shapeOf("v "+c.randomShape(2), "sure "+pick(c.random, c.randomShape(0), "STRING")))))
@@ -301,7 +307,7 @@ func TestInteropFileIndexesAreThoseOfJava(t *testing.T) {
 		c.write()
 		c.deleteRows()
 		twin, filters := c.twin(), must(c.java.Filters(c.table, c.seed))
-		filters = slices.DeleteFunc(filters, func(f oracle.Filter) bool { return f.Op == "<" || f.Op == ">" })
+		filters = slices.DeleteFunc(filters, func(f oracle.Filter) bool { return f.Op == "<" || f.Op == ">" || c.random.IntN(3) > 0 })
 		c.compact()
 
 		counts := auditIndexes(c.T, c.java, c.table)

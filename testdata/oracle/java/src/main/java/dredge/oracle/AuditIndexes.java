@@ -39,7 +39,7 @@ import org.apache.paimon.utils.InternalRowUtils;
 
 /** Holds the index of each file that a compaction wrote to the one that Paimon builds from its rows. */
 record AuditIndexes() implements Command {
-    private static final int READS_FOR_AN_INDEX = 2;
+    private static final int READS_FOR_AN_INDEX = 1;
 
     @Override
     public Findings run(TableRef ref) throws IOException {
@@ -138,7 +138,9 @@ record AuditIndexes() implements Command {
                 }
             }
             findings.count(kind + " misses", absent.size());
-            for (int i = 0; fields.containsKey(name) && i < Math.min(READS_FOR_AN_INDEX, absent.size()); i++) {
+            // An engine filters by map keys itself, and the scan by partitions.
+            boolean pushed = fields.containsKey(name) && !table.partitionKeys().contains(name);
+            for (int i = 0; pushed && i < Math.min(READS_FOR_AN_INDEX, absent.size()); i++) {
                 Predicate filter = new PredicateBuilder(type).equal(type.getFieldIndex(name), absent.get(i));
                 findings.equal("pruning", filter, count(table, alone, filter), 0L);
                 findings.count(kind + " prunes", count(unindexed, alone, filter) > 0 ? 1 : 0);

@@ -42,7 +42,7 @@ final class RandomValues {
 
     RandomValues(long seed, boolean plain) {
         this.random = random(seed);
-        this.variants = new RandomVariants(seed);
+        this.variants = new RandomVariants(seed, plain);
         this.plain = plain;
     }
 

@@ -13,19 +13,22 @@ import org.apache.paimon.data.variant.GenericVariantBuilder;
 
 /**
  * Seeded variants. Most are objects whose fields have the type that they are named for, so that
- * Paimon finds something to shred. The seed decides which of the fields occur.
+ * Paimon finds something to shred. The seed decides which of the fields occur. Plain ones hold no dates.
  */
 final class RandomVariants {
     private static final List<String> SCALARS =
             List.of("long", "tiny", "text", "cents", "wide", "float", "double", "flag", "day", "instant", "clock", "bytes");
+    private static final List<String> DATES = List.of("day", "instant", "clock");
     private static final List<String> NESTED = List.of("texts", "object", "objects");
     private static final List<String> ODD = List.of("null", "uuid", "empty", "large", "long array", "ünï\uD83D\uDE00");
 
     private final Random random;
+    private final boolean plain;
     private final int absent;
     private GenericVariantBuilder out;
 
-    RandomVariants(long seed) {
+    RandomVariants(long seed, boolean plain) {
+        this.plain = plain;
         this.random = RandomValues.random(seed);
         this.absent = random.nextInt() & random.nextInt();
     }
@@ -43,7 +46,7 @@ final class RandomVariants {
     private void append(String usual, int depth) {
         String kind = random.nextInt(25) > 0 ? usual : oneOf(List.of(SCALARS, NESTED, ODD).get(random.nextInt(3)));
         long number = random.nextLong() >> random.nextInt(64);
-        switch (depth < 0 && NESTED.contains(kind) ? "null" : kind) {
+        switch (depth < 0 && NESTED.contains(kind) || plain && DATES.contains(kind) ? "null" : kind) {
             case "long" -> out.appendLong(number);
             case "tiny" -> out.appendLong(random.nextInt(-140, 140));
             case "text" -> out.appendString("aé日".repeat(random.nextInt(13)) + "z".repeat(random.nextInt(5)));
