@@ -40,7 +40,7 @@ func TestSchemasThatRuleOutCompaction(t *testing.T) {
 	blob := paimon.ParseType("BLOB")
 	for text, schema := range map[string]*paimon.Schema{
 		"primary key": {PrimaryKeys: []string{"id"}},
-		"BLOB":     {Fields: []paimon.Field{{Name: "v", Type: paimon.DataType{Kind: paimon.TypeArray, Element: &blob}}}},
+		"BLOB":        {Fields: []paimon.Field{{Name: "v", Type: paimon.DataType{Kind: paimon.TypeArray, Element: &blob}}}},
 		"HOLOGRAM":    {Fields: []paimon.Field{{Name: "h", Type: paimon.ParseType("HOLOGRAM")}}},
 		"watermarks":  {Unknown: []paimon.UnknownField{{Name: "watermarks"}}},
 	} {
@@ -71,18 +71,18 @@ func TestFileIndexesThatCannotBeBuilt(t *testing.T) {
 		{Name: "m", Type: paimon.DataType{Kind: paimon.TypeMap, Key: &text, Value: &number}},
 	}
 	for settings, reason := range map[string]string{
-		"range-bitmap.columns=n":                            "builds only bloom-filter and bitmap",
-		"bitmap.columns=n,gone":                             `no column "gone"`,
-		"bitmap.columns=price":                              "DECIMAL(5, 2)",
-		"bitmap.columns=m":                                  "MAP<STRING, INT>",
-		"bitmap.columns=n[k]":                               "not a MAP",
-		"bitmap.columns=n bitmap.n.version=3":               "versions 1 and 2",
-		"bitmap.columns=n in-manifest-threshold=x":          "in-manifest-threshold",
-		"bloom-filter.columns=flag":                         "BOOLEAN",
-		"bloom-filter.columns=n bloom-filter.n.fpp=NaN":     "between 0 and 1",
-		"bloom-filter.columns=m[k] bloom-filter.m.items=0":  "above zero",
-		"bloom-filter.columns=n bloom-filter.n.items=2e8":   "items",
-		"bloom-filter.columns=n bloom-filter.n.fpp=1e-200":  "64 MiB",
+		"range-bitmap.columns=n":                           "builds only bloom-filter and bitmap",
+		"bitmap.columns=n,gone":                            `no column "gone"`,
+		"bitmap.columns=price":                             "DECIMAL(5, 2)",
+		"bitmap.columns=m":                                 "MAP<STRING, INT>",
+		"bitmap.columns=n[k]":                              "not a MAP",
+		"bitmap.columns=n bitmap.n.version=3":              "versions 1 and 2",
+		"bitmap.columns=n in-manifest-threshold=x":         "in-manifest-threshold",
+		"bloom-filter.columns=flag":                        "BOOLEAN",
+		"bloom-filter.columns=n bloom-filter.n.fpp=NaN":    "between 0 and 1",
+		"bloom-filter.columns=m[k] bloom-filter.m.items=0": "above zero",
+		"bloom-filter.columns=n bloom-filter.n.items=2e8":  "items",
+		"bloom-filter.columns=n bloom-filter.n.fpp=1e-200": "64 MiB",
 	} {
 		options := paimon.Options{}
 		for setting := range strings.FieldsSeq(settings) {

@@ -325,6 +325,19 @@ func TestInteropFileIndexesAreThoseOfJava(t *testing.T) {
 	})
 }
 
+// Its bitmaps are sorted in several runs, and have rows past 65,535.
+func TestInteropFileIndexesOfALargeFile(t *testing.T) {
+	if len(seeds(0)) == 0 {
+		t.Skip("set DREDGE_SEEDS")
+	}
+	java, table := oracle.Java(t, oracle.Paimon2), javaTable(t)
+	ok(java.Create(table, oracle.Schema{Columns: oracle.Columns("id BIGINT", "n TINYINT", "flag BOOLEAN")}))
+	must(java.Write(table, oracle.Write{Files: 2, RowsPerFile: 150_000, IDColumn: "id"}))
+	ok(java.Alter(table, oracle.SetOption("file-index.bitmap.columns", "id,n,flag"), oracle.SetOption("file-index.bloom-filter.columns", "id")))
+	run(t, eagerly(t, table))
+	wantEqual(t, "indexed files", auditIndexes(t, java, table)["sidecars"], 1)
+}
+
 func TestInteropStreamKeepsRowIDsVariantsAndIndexes(t *testing.T) {
 	java, table := oracle.Java(t, oracle.Paimon2), javaTable(t)
 	ok(java.Create(table, oracle.Schema{Columns: oracle.Columns("id BIGINT", "v VARIANT", "n TINYINT"), Options: map[string]string{

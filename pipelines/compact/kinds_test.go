@@ -14,7 +14,9 @@ import (
 
 var sidecarIndex = []string{"file-index.bitmap.columns", "id", "file-index.in-manifest-threshold", "1 b"}
 
-func writesIndex(call storetest.Call) bool { return call.Mutates && strings.HasSuffix(call.Path, ".index") }
+func writesIndex(call storetest.Call) bool {
+	return call.Mutates && strings.HasSuffix(call.Path, ".index")
+}
 
 func TestTheSidecarsOfAConflictingTaskGoWithItsFiles(t *testing.T) {
 	everywhere(t, func(s site) {
