@@ -217,7 +217,7 @@ func TestInteropVariantsAreKeptHoweverTheyAreShredded(t *testing.T) {
 	const configured, inferred = "variant.shreddingSchema", "variant.inferShreddingSchema"
 	eachKindCase(t, 2, func(c *kindCase) {
 		c.next.Files, c.next.Plain = 1, c.seed%2 == 1 // Paimon 1 fails to shred dates.
-		c.create(nil, "v VARIANT", "sure VARIANT NOT NULL", "r ROW<n INT, v VARIANT>", "list ARRAY<VARIANT>", "m MAP<STRING, ROW<v VARIANT>>")
+		c.create(nil, "v VARIANT", "sure VARIANT NOT NULL", "r ROW<n INT, w VARIANT>", "list ARRAY<VARIANT>", "m MAP<STRING, ROW<x VARIANT>>")
 		shred := func() {
 			ok(c.java.Alter(c.table, oracle.SetOption(configured, shapeOf("v "+c.randomShape(2), "sure "+pick(c.random, c.randomShape(0), "STRING")))))
 		}
