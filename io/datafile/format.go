@@ -61,7 +61,7 @@ func newFormat(s *paimon.Schema, options paimon.Options) (*format, error) {
 		return nil, o.err
 	}
 	var err error
-	if stored.Fields, err = configuredShredding(s.Fields, options); err != nil {
+	if stored.Fields, err = configuredShredding(s.Fields, options, true); err != nil {
 		return nil, err
 	}
 	if tracks {

@@ -145,6 +145,10 @@ func typedValues(m merged) (n int) {
 	return n
 }
 
+// usualShape fits more of the random variants than a random shape does.
+const usualShape = `{"type":"ROW","fields":[{"name":"a","type":"BIGINT"},{"name":"b","type":"STRING"},{"name":"c","type":"DECIMAL(30, 1)"},
+	{"name":"d","type":{"type":"ROW","fields":[{"name":"a","type":"DOUBLE"},{"name":"b","type":{"type":"ARRAY","element":"BOOLEAN"}}]}}]}`
+
 func TestVariantsComeBackFromAnyShredding(t *testing.T) {
 	typed := 0
 	for seed := range uint64(25) {
@@ -156,7 +160,7 @@ func TestVariantsComeBackFromAnyShredding(t *testing.T) {
 		}
 		inputs := []datafile.Input{variantInput(t, plainVariant, rows...)}
 		want := variantsOf(inputs...)
-		for _, options := range []paimon.Options{shredding(randomShape(random, 3)), shredding(randomShape(random, 2)), {}} {
+		for _, options := range []paimon.Options{shredding(randomShape(random, 3)), shredding(usualShape), shredding(randomShape(random, 2)), {}} {
 			ids, position := readFile(inputs[0].Path).columns()[0], random.IntN(len(want))
 			inputs[0].Deleted = roaring64.BitmapOf(uint64(position))
 			delete(want, ids[position].value.(int32))
@@ -198,6 +202,18 @@ func TestWhereWritersInferShreddingTheLargestInputsIsKept(t *testing.T) {
 	m := merge(t, datafile.Job{Schema: variants, Options: paimon.Options{"variant.inferShreddingSchema": "true"}, Inputs: inputs})
 	if got := typedValues(m); got != 2*(2+4+3) {
 		t.Errorf("%d values are shredded", got)
+	}
+}
+
+func TestWhatPaimon1CannotReadIsShreddedOnlyAfterAWriterHas(t *testing.T) {
+	job := datafile.Job{Schema: variants, Options: shredding(`"BYTES"`), Inputs: []datafile.Input{variantInput(t, plainVariant, encodeVariant([]byte("x")))}}
+	if got := typedValues(merge(t, job)); got != 0 {
+		t.Errorf("%d values of a plain file are shredded", got)
+	}
+	shredded := fieldsOf("metadata BYTES NOT NULL", "value BYTES", "typed_value BYTES")
+	job.Inputs = append(job.Inputs, variantInput(t, shredded, record{0: "\x01\x00\x00", 2: "y"}))
+	if got := typedValues(merge(t, job)); got != 2 {
+		t.Errorf("%d values are shredded, want both", got)
 	}
 }
 

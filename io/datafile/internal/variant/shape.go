@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"math"
+	"slices"
 
 	"github.com/lakedredge/dredge/io/internal/pqfile"
 	"github.com/lakedredge/dredge/model/paimon"
@@ -93,4 +94,35 @@ func (s *shapeJSON) UnmarshalJSON(data []byte) error {
 		return pqfile.Unsupported("dredge does not shred a VARIANT into %q", nested.Type)
 	}
 	return nil
+}
+
+// Portable returns a shape without the types that Paimon 1.4 cannot read from a typed column.
+func Portable(shape paimon.DataType) paimon.DataType {
+	switch shape.Kind {
+	case paimon.TypeArray:
+		shape.Element = new(Portable(*shape.Element))
+	case paimon.TypeRow:
+		shape.Fields = slices.Clone(shape.Fields)
+		for i, f := range shape.Fields {
+			shape.Fields[i].Type = Portable(f.Type)
+		}
+	default:
+		if slices.Contains(newerKinds, shape.Kind) {
+			return paimon.DataType{Kind: paimon.TypeVariant}
+		}
+	}
+	return shape
+}
+
+var newerKinds = []paimon.TypeKind{paimon.TypeBinary, paimon.TypeVarBinary, paimon.TypeTimestamp, paimon.TypeTimestampLTZ}
+
+// IsPortable reports whether no group among some fields has a typed column that [Portable] leaves out.
+func IsPortable(fields []paimon.Field) bool {
+	return !slices.ContainsFunc(fields, func(f paimon.Field) bool {
+		t := f.Type
+		if t.Element != nil {
+			t = *t.Element
+		}
+		return f.Name == typedName && slices.Contains(newerKinds, f.Type.Kind) || !IsPortable(t.Fields)
+	})
 }
