@@ -15,19 +15,29 @@ import (
 	"github.com/lakedredge/dredge/model/paimon"
 )
 
-// compactBenchmark compacts copies of one table with dredge, with Paimon's
-// AppendCompactTask and with its Flink action, all under Paimon's default
+// maxSizeRatio is how much larger than AppendCompactTask's dredge's output may be.
+const maxSizeRatio = 1.1
+
+// compactBenchmark compacts copies of one table with dredge, with an earlier commit's, with
+// Paimon's AppendCompactTask and with its Flink action, all under Paimon's default
 // options: zstd at level 1. Its floor is a copy of the files' bytes.
 func compactBenchmark(flags *flag.FlagSet) func(workspace) error {
 	total := flags.String("size", "1gb", "the `size` of each table")
 	fileSizes := flags.String("file_sizes", "8mb,50kb", "one table is made for each of these `sizes`")
 	threads := flags.Int("threads", runtime.NumCPU(), "tasks at once, on each side")
 	runs := flags.Int("runs", 3, "runs of each program")
-	peers := flags.String("peers", "compactor,flink", "which of Paimon's `programs` to run")
+	peers := flags.String("peers", "release,compactor,flink", "the `programs` to run beside dredge")
+	commit := flags.String("against", lastRelease, "the `commit` that is run as the release")
 	return func(w workspace) error {
 		totalBytes, err := paimon.ParseMemorySize(*total)
 		if err != nil {
 			return err
+		}
+		var earlier workspace
+		if strings.Contains(*peers, "release") {
+			if earlier, err = w.withCommit(*commit); err != nil {
+				return err
+			}
 		}
 		java, err := oracle.StartJava(oracle.Paimon2)
 		if err != nil {
@@ -39,6 +49,7 @@ func compactBenchmark(flags *flag.FlagSet) func(workspace) error {
 				return err
 			}
 			r := &compactRace{workspace: w, java: java, threads: strconv.Itoa(max(*threads, 1)), peers: *peers, digested: map[string]bool{}}
+			r.earlier, r.commit = earlier, *commit
 			r.dir = filepath.Join(w.dir, "tables")
 			if err := errors.Join(r.run(totalBytes, max(fileBytes, 1), max(*runs, 1)), os.RemoveAll(r.dir)); err != nil {
 				return err
@@ -54,6 +65,9 @@ type compactRace struct {
 	race
 	java           *oracle.JVM
 	threads, peers string
+	// earlier has the dredge of commit.
+	earlier workspace
+	commit  string
 
 	source oracle.Digest
 	files  int
@@ -86,9 +100,15 @@ func (r *compactRace) run(totalBytes, fileBytes int64, runs int) (err error) {
 
 func (r *compactRace) turn() error {
 	parallelism := "sink.parallelism=" + r.threads
-	err := r.compactLap("dredge", "ours", func() (cost, error) {
-		return r.runDredge(new(any), 0, "compact", "--path", r.table("ours").Path, "--table_conf", parallelism)
-	})
+	dredgeLap := func(w workspace, name, table string) error {
+		return r.compactLap(name, table, func() (cost, error) {
+			return w.runDredge(new(any), 0, "compact", "--path", r.table(table).Path, "--table_conf", parallelism)
+		})
+	}
+	err := dredgeLap(r.workspace, "dredge", "ours")
+	if err == nil && strings.Contains(r.peers, "release") {
+		err = dredgeLap(r.earlier, r.commit, "release")
+	}
 	if err == nil {
 		err = r.copyLap()
 	}
@@ -149,7 +169,7 @@ func (r *compactRace) verify(table string) error {
 	return err
 }
 
-// compareOutputs has Java scan dredge's output and its own in turn.
+// compareOutputs has Java scan dredge's output and its own in turn, and checks their sizes.
 func (r *compactRace) compareOutputs(scans int) error {
 	var outputs [2]struct {
 		files int
@@ -173,6 +193,9 @@ func (r *compactRace) compareOutputs(scans int) error {
 	fmt.Printf("  The rows agree. Beside AppendCompactTask's %d files, dredge's %d take %s, and Java scans them in %s\n", theirs.files, ours.files,
 		withRatio("%.0f MB", float64(ours.bytes)/1e6, float64(theirs.bytes)/1e6),
 		withRatio("%.2f s", median(ours.scans, seconds), median(theirs.scans, seconds)))
+	if float64(ours.bytes) > maxSizeRatio*float64(theirs.bytes) {
+		return fmt.Errorf("dredge wrote %d bytes, which is over %v times AppendCompactTask's %d", ours.bytes, maxSizeRatio, theirs.bytes)
+	}
 	return nil
 }
 
