@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/lakedredge/dredge/io/datafile/internal/column"
 	"github.com/lakedredge/dredge/io/internal/pqfile"
 )
 
@@ -29,7 +28,7 @@ func (m *merger) writeGroup(ctx context.Context, pieces []piece, tail *pqfile.Wi
 		} else {
 			err = m.encodeColumn(ctx, w, i, pieces, rows)
 		}
-		// arrow-go reports a failed write without its cause.
+		// A failed write is no fault of the input at hand.
 		if w.Err() != nil {
 			return w.Err()
 		}
@@ -45,7 +44,8 @@ func (m *merger) encodeColumn(ctx context.Context, out *pqfile.Writer, i int, pi
 	if err != nil {
 		return err
 	}
-	w := column.NewWriter(out, m.columns[i])
+	w := &m.encoder
+	w.Start(out, m.columns[i], &m.pages, false)
 	for _, p := range pieces {
 		if from := &p.mapping.columns[i]; from.Reshredded != nil {
 			err = m.reshredder.Transfer(ctx, w, from.Index, p.Count())
@@ -56,7 +56,7 @@ func (m *merger) encodeColumn(ctx context.Context, out *pqfile.Writer, i int, pi
 			return p.inputError(i, err)
 		}
 	}
-	if err := w.Close(rows); err != nil {
+	if _, err := w.Close(rows); err != nil {
 		return fmt.Errorf("write column %q: %w", m.parquet.Column(i).Path(), err)
 	}
 	return nil

@@ -77,6 +77,8 @@ type merger struct {
 	out         *outputs
 	reader      column.Reader
 	reshredder  column.Reshredder
+	encoder     column.Encoder
+	pages       pqfile.HeldPages
 	pending     pending
 	bufferLimit pqfile.BufferLimit
 	result      Result
@@ -102,7 +104,7 @@ func (m *merger) run(ctx context.Context, st store.Store, inputs []Input) error 
 	if got != want {
 		return fmt.Errorf("merge into %q: wrote %d rows instead of %d; please report this", m.out.dir, got, want)
 	}
-	m.reader = column.Reader{} // Its buffers make room for the indexes.
+	m.reader, m.encoder, m.pages = column.Reader{}, column.Encoder{}, pqfile.HeldPages{} // Their buffers make room for the indexes.
 	return m.out.index(ctx)
 }
 

@@ -41,10 +41,6 @@ const zstdSlack = 64
 
 // compress returns src compressed, in dst if it fits.
 func (c Codec) compress(dst, src []byte) ([]byte, error) {
-	if len(src) > int(SharedLimit) && cap(dst) < len(src) {
-		// Growing step by step would leave several times the page as garbage.
-		dst = make([]byte, 0, len(src)+len(src)/64+hadoopBlock)
-	}
 	switch c.Method {
 	case compress.Codecs.Uncompressed:
 		return append(dst[:0], src...), nil

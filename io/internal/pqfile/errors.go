@@ -1,7 +1,7 @@
 // Package pqfile is the container around Parquet's values, in data files and in
 // manifests: footers, pages, checksums, compression, statistics and page indexes. It
 // checks every length and offset that it reads. Decoding the values in a page is
-// left to arrow-go.
+// left to arrow-go, and encoding them to the caller.
 //
 // What the format allows and it cannot read is unsupported, never damaged. So is
 // whatever lies past its limits.

@@ -2,7 +2,7 @@ package pqfile
 
 import (
 	"cmp"
-	"slices"
+	"fmt"
 
 	"github.com/apache/arrow-go/v18/parquet"
 )
@@ -22,8 +22,13 @@ type heldPage struct {
 	stats    Stats
 }
 
-// Reset drops the pages, and keeps their buffer.
-func (h *HeldPages) Reset() { *h = HeldPages{bodies: h.bodies[:0], pages: h.pages[:0]} }
+// Reset drops the pages, and keeps their buffer unless a huge page has grown it.
+func (h *HeldPages) Reset() {
+	if cap(h.bodies) > 3*int(SharedLimit) {
+		h.bodies = nil
+	}
+	*h = HeldPages{bodies: h.bodies[:0], pages: h.pages[:0]}
+}
 
 // Size returns the compressed size of the pages.
 func (h *HeldPages) Size() int { return len(h.bodies) }
@@ -42,14 +47,26 @@ func (w *PageWriter) HoldDictionary(h *HeldPages, plain []byte, entries int) {
 }
 
 func (w *PageWriter) hold(h *HeldPages, kind int32, plain []byte, values int, encoding parquet.Encoding) heldPage {
-	return h.keep(page{kind: kind, values: int32(values), encoding: encoding, plainSize: int32(len(plain))}, w.Compress(nil, plain))
+	// With this much room, the page is compressed in the place where it stays.
+	h.grow(len(plain) + len(plain)/64 + 64)
+	body, err := w.codec.compress(h.bodies[len(h.bodies):], plain)
+	if err != nil {
+		w.err = fmt.Errorf("compress a page: %w", err)
+	}
+	return h.keep(page{kind: kind, values: int32(values), encoding: encoding, plainSize: int32(len(plain))}, body)
+}
+
+// grow makes room for n bytes, in steps that leave less garbage than append's do.
+func (h *HeldPages) grow(n int) {
+	const maxStep = 4 << 20
+	if size := len(h.bodies); size+n > cap(h.bodies) {
+		h.bodies = append(make([]byte, 0, size+n+min(size, maxStep)), h.bodies...)
+	}
 }
 
 func (h *HeldPages) keep(header page, body []byte) heldPage {
 	from := len(h.bodies)
-	if from+len(body) > cap(h.bodies) {
-		h.bodies = slices.Grow(h.bodies, from+len(body)) // Doubling leaves less garbage than append does.
-	}
+	h.grow(len(body))
 	h.bodies = append(h.bodies, body...)
 	return heldPage{page: header, from: from, to: len(h.bodies)}
 }
@@ -93,7 +110,8 @@ func (w *PageWriter) WriteHeld(h *HeldPages) error {
 		write(*h.dictionary)
 	}
 	for _, p := range h.pages {
-		w.Describe(p.stats)
+		w.stats.Add(p.stats, w.order)
+		w.pages = append(w.pages, p.stats.Shorten(w.order, indexBoundUnits))
 		write(p)
 	}
 	return cmp.Or(w.err, w.chunk.file.err)

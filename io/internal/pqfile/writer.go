@@ -26,7 +26,7 @@ const (
 // Writer streams a file, one column chunk after another. Only the footer and
 // the page indexes stay in memory.
 type Writer struct {
-	// BufferLimit binds the column writers that fill the pages.
+	// BufferLimit binds the encoders that fill the pages.
 	BufferLimit BufferLimit
 
 	out    *bufio.Writer
@@ -36,12 +36,11 @@ type Writer struct {
 	footer *metadata.FileMetaDataBuilder
 	group  *metadata.RowGroupMetaDataBuilder
 
-	indexes    [][]pageIndex // by row group and column
-	rows       int64
-	groupRows  int64
-	stats      []Stats
-	heldBytes  int
-	compressed []byte
+	indexes   [][]pageIndex // by row group and column
+	rows      int64
+	groupRows int64
+	stats     []Stats
+	heldBytes int
 }
 
 // pageIndex is the encoded page index of a chunk. Either part may be nil.

@@ -13,15 +13,6 @@ type batch struct {
 	values Vector
 }
 
-func count(levels []int16, level int16) (n int) {
-	for _, l := range levels {
-		if l == level {
-			n++
-		}
-	}
-	return n
-}
-
 // retain keeps the levels that keep marks, and their values. It overwrites keep.
 func (b batch) retain(keep []bool, maxDef int16) batch {
 	levels, values := 0, 0

@@ -11,9 +11,22 @@ import (
 	"github.com/lakedredge/dredge/io/internal/pqfile"
 )
 
-// Encoder writes one column chunk after another from the rows of blocks. Unlike a Writer
-// it takes a single row at little cost, as a merge by key needs. Both choose pages and
-// dictionaries by the same rules.
+// maxPageLevels ends a page of long collections of nulls.
+const maxPageLevels = 1 << 20
+
+var errRowTooLarge = pqfile.Unsupported("a row needs a page of more than %d bytes", pqfile.MaxRowBytes)
+
+// Settings says how a column is written.
+type Settings struct {
+	Codec           pqfile.Codec
+	Dictionary      bool
+	DictionaryBytes int
+	PageBytes       int
+	PageRows        int
+}
+
+// Encoder writes one column chunk after another, in pages that start at a row. It takes
+// the batches of a [Reader], or rows of blocks, even one at a time.
 type Encoder struct {
 	settings       Settings
 	bufferLimit    pqfile.BufferLimit
@@ -38,10 +51,13 @@ type Encoder struct {
 	// The open page. A flat column has the places of its nulls, and any other its levels.
 	rows, values int
 	nulls        []int32
-	defs, reps   []uint32
+	defs, reps   []int16
 	words        []uint64
 	plain        []byte
+	// rowStart is the size that it had before its last row, if that came in batches.
+	rowStart int
 
+	batches         converter
 	codes, lastPage []uint32
 	pages           uint32
 	// otherPage is the one that is being compressed. Until that ends, held and out are not touched.
@@ -52,9 +68,12 @@ type Encoder struct {
 // Start starts the next column of a row group. Pages wait in held for their dictionary. If
 // the chunk is to be repeated, all do while they fit.
 func (e *Encoder) Start(out *pqfile.Writer, s Settings, held *pqfile.HeldPages, repeated bool) {
+	// The last chunk may have been given up halfway.
+	e.compressing.Wait()
+	e.dropPage()
 	e.repeated = repeated
 	e.settings, e.bufferLimit, e.out, e.held = s, out.BufferLimit, out.NextColumn(s.Codec), held
-	column := e.out.Meta().Descr()
+	column := e.out.Column()
 	e.physical, e.order = column.PhysicalType(), pqfile.OrderOf(column)
 	e.maxDef, e.maxRep = column.MaxDefinitionLevel(), column.MaxRepetitionLevel()
 	e.hasWords, e.pageRows = HasWords(e.physical), s.PageRows
@@ -69,7 +88,8 @@ func (e *Encoder) Start(out *pqfile.Writer, s Settings, held *pqfile.HeldPages, 
 	if e.hasWords {
 		e.pageRows = min(s.PageRows, max(s.PageBytes/e.width, 1))
 	}
-	// NewWriter says why wide decimals get no dictionary.
+	// Java writes wide decimals without a dictionary, and Paimon 1.x loses rows
+	// when it looks a filter's value up in one.
 	e.numbering = s.Dictionary && e.physical != parquet.Types.FixedLenByteArray && e.physical != parquet.Types.Boolean
 	e.holding, e.hasDictionary, e.written, e.err, e.lastPage = true, false, 0, nil, e.lastPage[:0]
 	held.Reset()
@@ -87,7 +107,7 @@ func (e *Encoder) Append(b *Block, row, n int) {
 		}
 		taken := min(n, e.pageRows-e.rows)
 		switch {
-		case e.maxDef > 1 || e.maxRep > 0:
+		case e.isNested():
 			taken = 1
 			e.appendNested(b, row)
 		case !e.hasWords:
@@ -156,8 +176,15 @@ func (e *Encoder) appendValue(value []byte) {
 	e.values++
 }
 
+func (e *Encoder) isNested() bool { return e.maxDef > 1 || e.maxRep > 0 }
+
+// hasFullLevels reports whether the levels or the words of a nested column end its page.
+func (e *Encoder) hasFullLevels() bool {
+	return len(e.defs) >= maxPageLevels || len(e.words)*e.width >= e.settings.PageBytes
+}
+
 func (e *Encoder) appendNested(b *Block, row int) {
-	if len(e.defs) >= maxPageLevels || len(e.words)*e.width >= e.settings.PageBytes {
+	if e.hasFullLevels() {
 		e.endPage()
 	}
 	from, to := b.Levels(row)
@@ -166,7 +193,7 @@ func (e *Encoder) appendNested(b *Block, row int) {
 		if !b.Dense {
 			def, rep = b.Defs[i], b.Reps[i]
 		}
-		e.defs, e.reps = append(e.defs, uint32(def)), append(e.reps, uint32(rep))
+		e.defs, e.reps = append(e.defs, def), append(e.reps, rep)
 		switch {
 		case def != e.maxDef:
 		case e.hasWords:
@@ -174,21 +201,24 @@ func (e *Encoder) appendNested(b *Block, row int) {
 		default:
 			// A small dictionary can stand for a row of any size.
 			e.appendValue(b.Bytes[i])
-			e.checkSize()
+			e.checkSize(e.size())
 		}
 	}
 }
 
-func (e *Encoder) checkSize() {
-	size := int64(len(e.plain) + len(e.words)*e.width + len(e.defs))
-	if size <= int64(e.settings.PageBytes) {
+// size is what the open page counts for against the limits. A boolean counts as an INT32,
+// since it is held in as much memory.
+func (e *Encoder) size() int { return len(e.plain) + len(e.words)*max(e.width, 4) + len(e.defs) }
+
+func (e *Encoder) checkSize(size int) {
+	if size <= e.settings.PageBytes {
 		return
 	}
-	if size > min(pqfile.MaxRowBytes+int64(e.settings.PageBytes), pqfile.MaxPageBytes-1<<20) {
-		e.err = cmp.Or(e.err, pqfile.Unsupported("a row needs a page of more than %d bytes", pqfile.MaxRowBytes))
+	if size > min(pqfile.MaxRowBytes+e.settings.PageBytes, pqfile.MaxPageBytes-1<<20) {
+		e.err = cmp.Or(e.err, errRowTooLarge)
 	}
 	// Encoding holds twice the buffers that decoding does.
-	e.err = cmp.Or(e.err, e.bufferLimit.Check(2*size))
+	e.err = cmp.Or(e.err, e.bufferLimit.Check(2*int64(size)))
 }
 
 // Close finishes the chunk, which must hold so many rows. It reports whether the held
@@ -205,9 +235,6 @@ func (e *Encoder) Close(rows int64) (whole bool, err error) {
 	if e.err != nil {
 		return false, e.err
 	}
-	if cap(e.page) > int(pqfile.SharedLimit) {
-		e.page, e.plain = nil, nil
-	}
 	return e.holding, closeHeld(e.out, e.held)
 }
 
@@ -220,5 +247,5 @@ func closeHeld(out *pqfile.PageWriter, held *pqfile.HeldPages) error {
 	if err := out.WriteHeld(held); err != nil {
 		return err
 	}
-	return out.Close(false, false)
+	return out.Close()
 }

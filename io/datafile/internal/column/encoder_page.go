@@ -11,16 +11,32 @@ import (
 	"github.com/lakedredge/dredge/io/internal/pqfile"
 )
 
-// heldChunkBytes limits the pages that an Encoder holds.
-const heldChunkBytes = 8 << 20
+// The limits on the pages that an Encoder holds: for their dictionary, which must be written
+// before them, and to repeat them.
+const (
+	heldChunkBytes     = 16 << 20
+	repeatedChunkBytes = 8 << 20
+)
 
 func (e *Encoder) endPage() {
-	if e.checkSize(); e.err == nil {
+	if e.checkSize(e.size()); e.err == nil {
 		e.writePage()
 	}
 	e.written += int64(e.rows)
-	e.rows, e.values = 0, 0
+	e.dropPage()
+}
+
+func (e *Encoder) dropPage() {
+	if e.isHuge() {
+		e.defs, e.reps, e.words, e.plain, e.page = nil, nil, nil, nil, nil
+	}
+	e.rows, e.values, e.rowStart = 0, 0, 0
 	e.nulls, e.defs, e.reps, e.words, e.plain = e.nulls[:0], e.defs[:0], e.reps[:0], e.words[:0], e.plain[:0]
+}
+
+// isHuge reports whether a row has made the open page far larger than it should be.
+func (e *Encoder) isHuge() bool {
+	return e.size() > max(int(pqfile.SharedLimit), e.settings.PageBytes+2*maxPageLevels)
 }
 
 func (e *Encoder) writePage() {
@@ -60,7 +76,7 @@ func (e *Encoder) compress(levels int, encoding parquet.Encoding, stats pqfile.S
 // passOn writes the pages so far, unless there is a reason and the room to hold them.
 func (e *Encoder) passOn() {
 	e.compressing.Wait()
-	if e.held.Size() > heldChunkBytes {
+	if size := e.held.Size(); size > heldChunkBytes || e.repeated && size > repeatedChunkBytes {
 		e.holding = false
 		e.endDictionary()
 	}
@@ -92,7 +108,7 @@ func (e *Encoder) appendLevels(page []byte) []byte {
 	return appendLevelRuns(page, defs, 1)
 }
 
-func appendLevelRuns(page []byte, levels []uint32, highest int16) []byte {
+func appendLevelRuns[T int16 | uint32](page []byte, levels []T, highest int16) []byte {
 	return withLength(page, func(page []byte) []byte { return appendHybrid(page, levels, bits.Len(uint(highest))) })
 }
 
@@ -139,7 +155,7 @@ func (e *Encoder) cut(plain []byte) (first, rest []byte) {
 // numberValues sets the codes of the page's values, if it is to use the dictionary.
 func (e *Encoder) numberValues() bool {
 	// A dictionary would hold two more copies of a huge value.
-	if len(e.plain) > max(int(pqfile.SharedLimit), e.settings.PageBytes) {
+	if e.isHuge() {
 		e.endDictionary()
 	}
 	if !e.numbering {

@@ -7,10 +7,10 @@ const maxPackedGroups = 63
 
 // appendHybrid encodes levels or dictionary indices in Parquet's mix of repeated values
 // and bit-packed groups of eight.
-func appendHybrid(dst []byte, values []uint32, width int) []byte {
+func appendHybrid[T int16 | uint32](dst []byte, values []T, width int) []byte {
 	packed := 0 // where the values start that wait to be packed
 	for i := 0; i+8 <= len(values); {
-		g := (*[8]uint32)(values[i:])
+		g := (*[8]T)(values[i:])
 		if v := g[0]; v != g[7] || v != g[1] || v != g[2] || v != g[3] || v != g[4] || v != g[5] || v != g[6] {
 			i += 8
 			continue
@@ -19,7 +19,7 @@ func appendHybrid(dst []byte, values []uint32, width int) []byte {
 		for end < len(values) && values[end] == g[0] {
 			end++
 		}
-		dst = appendRepeated(appendPacked(dst, values[packed:i], width), g[0], end-i, width)
+		dst = appendRepeated(appendPacked(dst, values[packed:i], width), uint32(g[0]), end-i, width)
 		i, packed = end, end
 	}
 	return appendPacked(dst, values[packed:], width)
@@ -32,7 +32,7 @@ func appendRepeated(dst []byte, value uint32, n, width int) []byte {
 
 // appendPacked fills the last group with zeros, so only a page's last values may be
 // fewer than eight.
-func appendPacked(dst []byte, values []uint32, width int) []byte {
+func appendPacked[T int16 | uint32](dst []byte, values []T, width int) []byte {
 	for len(values) > 0 {
 		n := min(len(values), 8*maxPackedGroups)
 		groups := (n + 7) / 8

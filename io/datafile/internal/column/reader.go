@@ -22,7 +22,7 @@ type Reader struct {
 
 // Transfer appends the selected rows of a column to w. It checks that the
 // chunk holds as many rows as its row group.
-func (r *Reader) Transfer(ctx context.Context, w *Writer, m *Mapping, rows Rows) error {
+func (r *Reader) Transfer(ctx context.Context, w *Encoder, m *Mapping, rows Rows) error {
 	switch {
 	case m.Tracked != 0:
 		return r.transferTracked(ctx, w, m, rows)
@@ -96,7 +96,7 @@ func (r *Reader) read(ctx context.Context, decoder file.ColumnChunkReader) (b ba
 	if column.MaxDefinitionLevel() == 0 {
 		clear(r.defs[:]) // A Mapping may have changed them.
 	}
-	b, err = physicalTypes[decoder.Type()].decode(r, decoder)
+	b, err = decoders[decoder.Type()](r, decoder)
 	if pageErr := r.pages.Err(); pageErr != nil {
 		return b, 0, pageErr
 	}
@@ -107,18 +107,10 @@ func (r *Reader) read(ctx context.Context, decoder file.ColumnChunkReader) (b ba
 	return b, rows, err
 }
 
-// physicalType has what depends on the Go type of a column's values.
-type physicalType struct {
-	empty  Vector
-	decode func(*Reader, file.ColumnChunkReader) (batch, error)
-}
-
-func typeOf[T any]() physicalType { return physicalType{Values[T]{}, decodeAs[T]} }
-
-var physicalTypes = map[parquet.Type]physicalType{
-	parquet.Types.Boolean: typeOf[bool](), parquet.Types.Int32: typeOf[int32](), parquet.Types.Int64: typeOf[int64](),
-	parquet.Types.Int96: typeOf[parquet.Int96](), parquet.Types.Float: typeOf[float32](), parquet.Types.Double: typeOf[float64](),
-	parquet.Types.ByteArray: typeOf[parquet.ByteArray](), parquet.Types.FixedLenByteArray: typeOf[parquet.FixedLenByteArray](),
+var decoders = map[parquet.Type]func(*Reader, file.ColumnChunkReader) (batch, error){
+	parquet.Types.Boolean: decodeAs[bool], parquet.Types.Int32: decodeAs[int32], parquet.Types.Int64: decodeAs[int64],
+	parquet.Types.Int96: decodeAs[parquet.Int96], parquet.Types.Float: decodeAs[float32], parquet.Types.Double: decodeAs[float64],
+	parquet.Types.ByteArray: decodeAs[parquet.ByteArray], parquet.Types.FixedLenByteArray: decodeAs[parquet.FixedLenByteArray],
 }
 
 // decodeAs stays within a page, so that byte arrays can point into it.

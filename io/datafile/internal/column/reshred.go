@@ -65,8 +65,8 @@ func (s *Reshredder) Convert(ctx context.Context, r *Reader, how *Reshredding, r
 }
 
 // Transfer appends the next rows of a converted leaf to w.
-func (s *Reshredder) Transfer(ctx context.Context, w *Writer, leaf int, rows int64) error {
-	to := w.pages.Meta().Descr()
+func (s *Reshredder) Transfer(ctx context.Context, w *Encoder, leaf int, rows int64) error {
+	to := w.out.Column()
 	var b batch
 	var values [][]byte
 	for size := 0; ; {

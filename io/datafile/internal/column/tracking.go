@@ -46,7 +46,7 @@ func (o Origin) fill(b batch, column Tracked, position func() int64, out *[]int6
 }
 
 // transferTracked is Transfer for a column that is Tracked.
-func (r *Reader) transferTracked(ctx context.Context, w *Writer, m *Mapping, rows Rows) error {
+func (r *Reader) transferTracked(ctx context.Context, w *Encoder, m *Mapping, rows Rows) error {
 	var values []int64
 	f := newFilter(rows)
 	f.row = rows.From - 1

@@ -1,8 +1,8 @@
-// Package column moves the values of one column from input chunks to an output
-// chunk, through arrow-go's column readers and writers. On the way it drops
-// deleted rows, adapts levels and values to the current schema, and gathers
-// statistics. A Reader and a Writer move long runs of rows. A Cursor and an Encoder
-// move rows in any order and from many files at once, as a merge by key does.
+// Package column moves the values of one column from input chunks, which arrow-go's
+// column readers decode, to an Encoder. On the way it drops deleted rows, adapts levels
+// and values to the current schema, and gathers statistics. A Reader moves long runs
+// of rows. A Cursor gives rows in any order and from many files at once, as a merge by
+// key needs them.
 package column
 
 import (
@@ -10,10 +10,8 @@ import (
 	"encoding/binary"
 	"math"
 	"slices"
-	"unsafe"
 
 	"github.com/apache/arrow-go/v18/parquet"
-	"github.com/apache/arrow-go/v18/parquet/file"
 
 	"github.com/lakedredge/dredge/io/internal/pqfile"
 )
@@ -28,8 +26,6 @@ type Vector interface {
 	slice(from, to int) Vector
 	repeat(n int) Vector
 	retain(keep []bool) Vector
-	plainSize() int
-	writeTo(w file.ColumnChunkWriter, defs, reps []int16) error
 }
 
 // Values is a Vector of one of Parquet's physical types, or of whatever passes
@@ -50,26 +46,6 @@ func (v Values[T]) retain(keep []bool) Vector {
 		}
 	}
 	return kept
-}
-
-func (v Values[T]) plainSize() int {
-	arrays, variable := any(v).(Values[parquet.ByteArray])
-	if !variable {
-		return len(v) * int(unsafe.Sizeof(v[0]))
-	}
-	size := 4 * len(v)
-	for _, value := range arrays {
-		size += len(value)
-	}
-	return size
-}
-
-func (v Values[T]) writeTo(w file.ColumnChunkWriter, defs, reps []int16) error {
-	type batchWriter interface {
-		WriteBatch(values []T, defs, reps []int16) (int64, error)
-	}
-	_, err := w.(batchWriter).WriteBatch(v, defs, reps)
-	return err
 }
 
 // Stats implements Vector.
