@@ -76,6 +76,7 @@ func BenchmarkMerge(b *testing.B) {
 func liveHeap() int64 {
 	var stats runtime.MemStats
 	runtime.GC()
+	runtime.GC() // What a sync.Pool holds outlasts one collection.
 	runtime.ReadMemStats(&stats)
 	return int64(stats.HeapAlloc)
 }

@@ -7,6 +7,7 @@ import (
 	"math/bits"
 
 	"github.com/apache/arrow-go/v18/parquet"
+	"github.com/apache/arrow-go/v18/parquet/compress"
 
 	"github.com/lakedredge/dredge/io/internal/pqfile"
 )
@@ -43,6 +44,7 @@ func (e *Encoder) writePage() {
 	levels, encoding := max(e.rows, len(e.defs)), parquet.Encodings.Plain
 	e.values += len(e.words)
 	e.page = e.appendLevels(e.page[:0])
+	entries := len(e.dictionary.words)
 	numbered := e.numberValues()
 	stats := e.pageStats(numbered)
 	stats.Nulls = int64(levels - e.values)
@@ -54,9 +56,18 @@ func (e *Encoder) writePage() {
 	}
 	e.passOn()
 	e.compress(levels, encoding, stats)
-	if e.dictionaryBytes() > e.settings.DictionaryBytes {
+	if e.dictionaryBytes() > e.settings.DictionaryBytes || e.keepsGrowing(entries) {
 		e.endDictionary()
 	}
+}
+
+// keepsGrowing reports whether a dictionary of numbers, which had so many entries before
+// the page, is not worth its cost. Numbers from a fixed set soon stop being new. Where they
+// go on, the codec makes plain pages about as small, in much less time.
+func (e *Encoder) keepsGrowing(entries int) bool {
+	const settledEntries = 16 << 10
+	return e.hasWords && e.settings.Codec.Method == compress.Codecs.Zstd &&
+		entries >= settledEntries && 5*(len(e.dictionary.words)-entries) > 2*e.values
 }
 
 // compress adds the page to the held ones. That takes about as long as filling a page, so

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"hash/maphash"
 	"math/bits"
+	"slices"
 )
 
 var hashSeed = maphash.MakeSeed()
@@ -32,6 +33,7 @@ func (t *interner) home(word uint64) int {
 
 func (t *interner) resize(n int) {
 	clear(sized(&t.slots, n))
+	t.words = slices.Grow(t.words, n/3+1-len(t.words))
 	t.shift = uint(64 - bits.TrailingZeros(uint(n)))
 	for entry, word := range t.words {
 		slot := t.home(word)
