@@ -39,11 +39,12 @@ linters:
             - {pkg: github.com/lakedredge/dredge/internal/testkit, desc: it is only for tests}
             - {pkg: github.com/lakedredge/dredge/examples, desc: nothing is built on them}
         pure:
-          files: ["**/model/**", "**/internal/{javatime,mergetree,partitions,schedule,streamplan,tagging}/**", "!$test"]
+          files: ["**/model/**", "**/internal/{fileindex,javatime,mergetree,partitions,schedule,streamplan,tagging}/**", "!$test"]
           list-mode: lax
           allow:
             - github.com/lakedredge/dredge/model
             - github.com/lakedredge/dredge/internal/field
+            - github.com/lakedredge/dredge/internal/fileindex
             - github.com/lakedredge/dredge/internal/javatime
             - github.com/lakedredge/dredge/internal/mergetree
             - github.com/lakedredge/dredge/internal/partitions
@@ -53,7 +54,7 @@ linters:
             - {pkg: github.com/apache/beam, desc: model holds values and pure decisions}
             - {pkg: github.com/lakedredge/dredge, desc: model does no I/O}
         helpers:
-          files: ["**/internal/{field,par,pattern,runstate,stall,waits}/**", "!$test"]
+          files: ["**/internal/{field,par,pattern,runstate,scratch,stall,waits}/**", "!$test"]
           list-mode: lax
           allow: [github.com/lakedredge/dredge/internal/waits]
           deny:
@@ -65,11 +66,13 @@ linters:
             - github.com/lakedredge/dredge/model
             - github.com/lakedredge/dredge/io
             - github.com/lakedredge/dredge/internal/field
+            - github.com/lakedredge/dredge/internal/fileindex
             - github.com/lakedredge/dredge/internal/hint
             - github.com/lakedredge/dredge/internal/mergetree
             - github.com/lakedredge/dredge/internal/par
             - github.com/lakedredge/dredge/internal/pattern
             - github.com/lakedredge/dredge/internal/runstate
+            - github.com/lakedredge/dredge/internal/scratch
             - github.com/lakedredge/dredge/internal/stall
             - github.com/lakedredge/dredge/internal/waits
           deny:

@@ -1,10 +1,12 @@
 package commit
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/io/table"
@@ -166,7 +168,21 @@ func (p *pendingChange) plan(ctx context.Context, base *Base) error {
 		delete(p.leaving, file)
 	}
 	if len(p.newFiles) > 0 {
-		return compaction.CheckNewFiles(base.Schema)
+		return cmp.Or(compaction.CheckNewFiles(base.Schema), p.checkRowIDs(base.Schema))
+	}
+	return nil
+}
+
+// checkRowIDs requires that the new files of a table with row tracking store their rows' ids.
+// A commit of ours gives out none, and so carries the snapshot's next row id forward.
+func (p *pendingChange) checkRowIDs(schema *paimon.Schema) error {
+	for i := range p.newFiles {
+		file := &p.newFiles[i].File
+		if err := compaction.CheckTracking(schema, file); err != nil {
+			return fmt.Errorf("a new file: %w", err)
+		} else if file.FirstRowID != nil {
+			return compaction.Unsupported("a new file has a first row id, and dredge gives out no row ids")
+		}
 	}
 	return nil
 }
@@ -197,4 +213,15 @@ func keyOf(e *paimon.Entry) vectors.DataFile {
 
 func addressOf(e *paimon.Entry) table.Address {
 	return table.Address{Partition: e.Partition, Bucket: e.Bucket, Name: e.File.FileName}
+}
+
+// sidecarsOf returns the extra files that are named after a data file, as its file index is,
+// and so belong to no other.
+func sidecarsOf(e *paimon.Entry) (files []table.Address) {
+	for _, name := range e.File.ExtraFiles {
+		if strings.HasPrefix(name, e.File.FileName+".") {
+			files = append(files, table.Address{Partition: e.Partition, Bucket: e.Bucket, Name: name})
+		}
+	}
+	return files
 }

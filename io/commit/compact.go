@@ -123,9 +123,7 @@ func (r rewrite) checkInput(base *Base, input *paimon.Entry) error {
 func (r rewrite) inputs() []paimon.Entry {
 	entries := make([]paimon.Entry, len(r.Task.Files))
 	for i, f := range r.Task.Files {
-		entries[i] = r.entry(paimon.DataFile{
-			FileName: f.Name, FileSize: f.Bytes, RowCount: f.Rows, SchemaID: f.SchemaID, MinSequenceNumber: f.MinSequence,
-		})
+		entries[i] = r.entry(f.DataFile())
 	}
 	if sort := r.Task.Sort; sort != nil {
 		for i := range min(len(entries), len(sort.InputLevels)) {

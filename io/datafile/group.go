@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/lakedredge/dredge/io/datafile/internal/column"
 	"github.com/lakedredge/dredge/io/internal/pqfile"
 )
 
@@ -21,6 +20,7 @@ func (m *merger) writeGroup(ctx context.Context, pieces []piece, tail *pqfile.Wi
 		rows += p.Count()
 	}
 	w.StartGroup(rows)
+	defer m.reshredder.Close()
 	for i, settings := range m.columns {
 		p := pieces[0]
 		if chunk := p.mapping.columns[i].CopySource(p.Group, settings.Codec); chunk != nil && tail != nil {
@@ -28,7 +28,7 @@ func (m *merger) writeGroup(ctx context.Context, pieces []piece, tail *pqfile.Wi
 		} else {
 			err = m.encodeColumn(ctx, w, i, pieces, rows)
 		}
-		// arrow-go reports a failed write without its cause.
+		// A failed write is no fault of the input at hand.
 		if w.Err() != nil {
 			return w.Err()
 		}
@@ -40,13 +40,23 @@ func (m *merger) writeGroup(ctx context.Context, pieces []piece, tail *pqfile.Wi
 }
 
 func (m *merger) encodeColumn(ctx context.Context, out *pqfile.Writer, i int, pieces []piece, rows int64) error {
-	w := column.NewWriter(out, m.columns[i])
+	err := m.reshred(ctx, i, pieces)
+	if err != nil {
+		return err
+	}
+	w := &m.encoder
+	w.Start(out, m.columns[i], &m.pages, false)
 	for _, p := range pieces {
-		if err := m.reader.Transfer(ctx, w, &p.mapping.columns[i], p.Rows); err != nil {
+		if from := &p.mapping.columns[i]; from.Reshredded != nil {
+			err = m.reshredder.Transfer(ctx, w, from.Index, p.Count())
+		} else {
+			err = m.reader.Transfer(ctx, w, from, p.Rows)
+		}
+		if err != nil {
 			return p.inputError(i, err)
 		}
 	}
-	if err := w.Close(rows); err != nil {
+	if _, err := w.Close(rows); err != nil {
 		return fmt.Errorf("write column %q: %w", m.parquet.Column(i).Path(), err)
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
+	"github.com/lakedredge/dredge/internal/fileindex"
 	"github.com/lakedredge/dredge/io/datafile/internal/column"
 	"github.com/lakedredge/dredge/io/datafile/internal/layout"
 	"github.com/lakedredge/dredge/io/internal/pqfile"
@@ -30,6 +31,9 @@ type mapper struct {
 	cachedBytes int64
 	// records is nil for an append table.
 	records *recordLayout
+	// tracks says that current ends with the fields of row tracking.
+	tracks  bool
+	indexes []fileindex.Index
 }
 
 type mappingKey struct {
@@ -58,14 +62,14 @@ func newMapper(job *Job) (*mapper, error) {
 // open checks an input against its manifest entry, and returns its row groups
 // and how to read them.
 func (p *mapper) open(ctx context.Context, in *fetched) ([]pqfile.Group, *mapping, error) {
-	switch {
+	switch untracked := checkTracking(&in.File, p.tracks); {
 	case !p.hasSchema(in.Input):
 		return nil, nil, noSchema(in.Input)
 	case in.File.SchemaID > p.current.ID:
 		// Columns that were added since would be lost.
 		return nil, nil, pqfile.Unsupported("its schema %d is newer than the job's, %d", in.File.SchemaID, p.current.ID)
-	case in.File.WriteCols != nil || in.File.FirstRowID != nil:
-		return nil, nil, pqfile.Unsupported("it was written with row tracking or data evolution")
+	case untracked != nil:
+		return nil, nil, untracked
 	case in.err != nil:
 		return nil, nil, in.err
 	}
@@ -96,6 +100,7 @@ func (p *mapper) mapping(ctx context.Context, in *Input, footer *pqfile.Footer) 
 	if err != nil {
 		return nil, err
 	}
+	checkIndexed(columns, p.current.Fields, p.indexes)
 	made := &mapping{columns, int64(max(len(columns), footer.Schema.NumColumns()))*mappingMemory + 2*int64(len(key.stored))}
 	if p.cachedBytes += made.memory; p.cachedBytes > maxCachedBytes {
 		clear(p.mappings)
@@ -125,7 +130,9 @@ func (p *mapper) schemaOf(ctx context.Context, in *Input) (*paimon.Schema, error
 }
 
 func (p *mapper) columns(footer *pqfile.Footer, old *paimon.Schema) ([]column.Mapping, error) {
-	if p.records == nil {
+	if p.tracks {
+		return layout.TrackedMappings(footer.Schema, old.Fields, p.current.Fields, p.partition)
+	} else if p.records == nil {
 		return layout.Mappings(footer.Schema, old.Fields, p.current.Fields, p.partition)
 	}
 	columns, err := layout.Mappings(footer.Schema, layout.RecordFields(old.Fields), layout.RecordFields(p.current.Fields), p.partition)

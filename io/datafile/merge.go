@@ -17,7 +17,7 @@ import (
 // An input that is damaged, missing or unsupported gives an [*InputError].
 // [Vet] finds the others like it.
 func Merge(ctx context.Context, st store.Store, job Job) (result Result, err error) {
-	err = withMerger(ctx, st, &job, func(m *merger) error {
+	err = withMerger(ctx, st, st, &job, func(m *merger) error {
 		if err := m.run(ctx, st, job.Inputs); err != nil {
 			m.out.discard(ctx)
 			return err
@@ -29,18 +29,24 @@ func Merge(ctx context.Context, st store.Store, job Job) (result Result, err err
 	return result, err
 }
 
-// withMerger runs work on a new merger, and on a second if the first needed more memory.
-func withMerger(ctx context.Context, st store.Store, job *Job, work func(*merger) error) error {
+// withMerger runs work on a new merger that writes to out, and on a second if the first
+// needed more memory.
+func withMerger(ctx context.Context, st, out store.Store, job *Job, work func(*merger) error) error {
 	f, err := newFormat(job.Schema, job.Options)
 	if err != nil || len(job.Inputs) == 0 {
 		return err
 	}
 	return withMemory(ctx, job, f, func(bufferLimit pqfile.BufferLimit) error {
+		f, err := f.shreddedAsInputs(ctx, st, job, bufferLimit)
+		if err != nil {
+			return err
+		}
 		mapper, err := newMapper(job)
 		if err != nil {
 			return err
 		}
-		return work(&merger{format: f, mapper: mapper, keepsOrder: job.KeepOrder, out: newOutputs(st, f, job, bufferLimit), bufferLimit: bufferLimit})
+		mapper.current, mapper.tracks, mapper.indexes = f.schema, f.tracks, f.indexes.All
+		return work(&merger{format: f, mapper: mapper, keepsOrder: job.KeepOrder, out: newOutputs(out, f, job, bufferLimit), bufferLimit: bufferLimit})
 	})
 }
 
@@ -70,6 +76,9 @@ type merger struct {
 	mapper      *mapper
 	out         *outputs
 	reader      column.Reader
+	reshredder  column.Reshredder
+	encoder     column.Encoder
+	pages       pqfile.HeldPages
 	pending     pending
 	bufferLimit pqfile.BufferLimit
 	keepsOrder  bool
@@ -96,7 +105,8 @@ func (m *merger) run(ctx context.Context, st store.Store, inputs []Input) error 
 	if got != want {
 		return fmt.Errorf("merge into %q: wrote %d rows instead of %d; please report this", m.out.dir, got, want)
 	}
-	return nil
+	m.reader, m.encoder, m.pages = column.Reader{}, column.Encoder{}, pqfile.HeldPages{} // Their buffers make room for the indexes.
+	return m.out.index(ctx)
 }
 
 func (m *merger) add(ctx context.Context, in *fetched) error {
@@ -107,7 +117,7 @@ func (m *merger) add(ctx context.Context, in *fetched) error {
 	var first int64
 	for _, group := range groups {
 		p := piece{path: in.Path, mapping: mapping, Rows: column.Rows{
-			Data: in.data, Group: &group, First: first, From: first, To: first + group.Rows, Deleted: in.Deleted,
+			Data: in.data, Group: &group, First: first, From: first, To: first + group.Rows, Deleted: in.Deleted, Origin: originOf(&in.File),
 		}}
 		first = p.To
 		if m.copyable(p) {

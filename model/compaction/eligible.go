@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/lakedredge/dredge/internal/fileindex"
 	"github.com/lakedredge/dredge/model/paimon"
 )
 
@@ -41,7 +42,6 @@ var off = []string{"false"}
 var obstacles = []obstacle{
 	{"type", []string{"table", "materialized-table"}, "such a table has no snapshots to commit to", committing},
 	{"data-evolution.enabled", off, "several files hold the columns of one row", addingFiles},
-	{"row-tracking.enabled", off, "row ids would change", addingFiles},
 	{"file.format", []string{"parquet"}, "dredge writes only Parquet", compacting},
 	{"file.format.per.level", nil, "dredge writes only Parquet", compacting},
 	{"manifest.format", []string{"avro"}, "dredge writes only Avro manifests", committing},
@@ -113,6 +113,9 @@ func CheckKeyedTable(schema *paimon.Schema) error {
 	case bucket == -1 && crosses:
 		return Unsupported("its primary key lacks a partition key, and Paimon's own job does not compact a table with cross-partition updates either")
 	}
+	if tracks, err := schema.Options.Bool(trackingOption, false); err != nil || tracks {
+		return cmp.Or(err, unsupported("it has %s=true: row ids would change", trackingOption))
+	}
 	return checkFormat(schema)
 }
 
@@ -122,15 +125,19 @@ func checkFormat(schema *paimon.Schema) error {
 		return err
 	}
 	for _, key := range slices.Sorted(maps.Keys(schema.Options)) {
-		if why := patternObstacle(key, schema.Options[key]); why != "" {
+		if why := patternObstacle(key, schema.Options[key], len(schema.PrimaryKeys) > 0); why != "" {
 			return unsupported("it has %s=%s: %s", key, schema.Options[key], why)
 		}
 	}
 	for _, field := range schema.Fields {
-		if field.Type.Contains(paimon.TypeVariant, paimon.TypeBlob, paimon.TypeVector,
-			paimon.TypeGeometry, paimon.TypeGeography, paimon.TypeUnknown) {
+		if field.Type.Contains(paimon.TypeBlob, paimon.TypeVector, paimon.TypeGeometry, paimon.TypeGeography, paimon.TypeUnknown) {
 			return unsupported("column %q has type %s, which dredge does not rewrite", field.Name, field.Type)
+		} else if len(schema.PrimaryKeys) > 0 && field.Type.Contains(paimon.TypeVariant) {
+			return unsupported("column %q has type %s, which dredge rewrites only in an append table", field.Name, field.Type)
 		}
+	}
+	if _, err := fileindex.Read(schema.Fields, schema.Options); err != nil {
+		return Unsupported(err.Error())
 	}
 	return CheckKnown("schema", schema.Unknown)
 }
@@ -142,7 +149,7 @@ func CheckCommit(schema *paimon.Schema) error {
 }
 
 // CheckNewFiles returns an [Unsupported] if a commit must add no data file to a table
-// with this schema, though it may remove some.
+// with this schema, though it may remove some. Each new file must pass [CheckTracking] too.
 func CheckNewFiles(schema *paimon.Schema) error { return checkObstacles(schema, addingFiles) }
 
 func checkObstacles(schema *paimon.Schema, doing activity) error {
@@ -156,11 +163,11 @@ func checkObstacles(schema *paimon.Schema, doing activity) error {
 }
 
 // patternObstacle judges the options whose keys have a variable part.
-func patternObstacle(key, value string) (why string) {
+func patternObstacle(key, value string, keyed bool) (why string) {
 	switch {
 	case value == "":
-	case strings.HasPrefix(key, "file-index.") && strings.HasSuffix(key, ".columns"):
-		return "merged files would lose their file index"
+	case keyed && fileindex.IsColumnsOption(key, value):
+		return "the merged files of a primary-key table would lose their file index"
 	case strings.HasPrefix(key, "pk-") && strings.HasSuffix(key, ".index.columns"):
 		return "its primary-key index would go stale"
 	case strings.HasPrefix(key, "fields.") && strings.HasSuffix(key, ".map.storage-layout") && !strings.EqualFold(value, "default"):
@@ -243,8 +250,10 @@ func checkEntry(e *paimon.Entry, keyed bool) error {
 		return Unsupported("written with fixed buckets")
 	case !keyed && f.Level != 0:
 		return Unsupported("clustered, and merging would undo the sort order")
-	case f.FirstRowID != nil || f.WriteCols != nil || f.WriteColsSequences != nil:
-		return Unsupported("written with row tracking or data evolution")
+	case keyed && trackingOf(f) != Tracking{}:
+		return Unsupported("written with row tracking")
+	case f.WriteCols != nil && !trackingOf(f).StoresRowIDs || f.WriteColsSequences != nil:
+		return Unsupported("written with data evolution")
 	case f.ExternalPath != "":
 		return Unsupported("stored outside the table")
 	case !keyed && f.DeleteRowCount != nil && *f.DeleteRowCount != 0:
@@ -258,7 +267,14 @@ func checkEntry(e *paimon.Entry, keyed bool) error {
 // FileOf returns the part of an entry that planning keeps.
 func FileOf(e *paimon.Entry) File {
 	f := &e.File
-	return File{Name: f.FileName, Bytes: f.FileSize, Rows: f.RowCount, SchemaID: f.SchemaID, MinSequence: f.MinSequenceNumber}
+	return File{Name: f.FileName, Bytes: f.FileSize, Rows: f.RowCount, SchemaID: f.SchemaID, MinSequence: f.MinSequenceNumber, Tracking: trackingOf(f)}
+}
+
+// DataFile returns as much of a manifest's description as f has, so that [FileOf] gives f again.
+func (f File) DataFile() paimon.DataFile {
+	file := paimon.DataFile{FileName: f.Name, FileSize: f.Bytes, RowCount: f.Rows, SchemaID: f.SchemaID, MinSequenceNumber: f.MinSequence}
+	f.Tracking.describe(&file)
+	return file
 }
 
 // VectorsOf returns the part of an index manifest that planning keeps.

@@ -14,7 +14,6 @@ import (
 	"github.com/lakedredge/dredge/io/vectors"
 	"github.com/lakedredge/dredge/model/action"
 	"github.com/lakedredge/dredge/model/compaction"
-	"github.com/lakedredge/dredge/model/paimon"
 	"github.com/lakedredge/dredge/transforms"
 	"github.com/lakedredge/dredge/transforms/internal/parts"
 )
@@ -80,10 +79,7 @@ func (r *rewriter) open(ctx context.Context, task compaction.Task, slot *slot) (
 	result = compaction.Rewrite{Task: task, Dir: outputDir, Vectors: map[string]string{}, Columns: r.columns}
 	job = r.newJob(task, outputDir, slot)
 	for i, file := range task.Files {
-		input := datafile.Input{Path: store.Join(dirs[i], file.Name), File: paimon.DataFile{
-			FileName: file.Name, FileSize: file.Bytes, RowCount: file.Rows,
-			SchemaID: file.SchemaID, MinSequenceNumber: file.MinSequence,
-		}}
+		input := datafile.Input{Path: store.Join(dirs[i], file.Name), File: file.DataFile()}
 		if digest, err := r.readVector(ctx, &input, task, outputDir); err != nil {
 			return job, result, r.vectorProblems(ctx, task, dirs, i, err), err
 		} else if digest != "" {
