@@ -59,6 +59,15 @@ func newMapper(job *Job) (*mapper, error) {
 	return p, nil
 }
 
+// newMapper returns the mapper for the outputs of an append table.
+func (f *format) newMapper(job *Job) (*mapper, error) {
+	p, err := newMapper(job)
+	if err == nil {
+		p.current, p.tracks, p.indexes = f.schema, f.tracks, f.indexes.All
+	}
+	return p, err
+}
+
 // open checks an input against its manifest entry, and returns its row groups
 // and how to read them.
 func (p *mapper) open(ctx context.Context, in *fetched) ([]pqfile.Group, *mapping, error) {

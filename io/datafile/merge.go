@@ -41,11 +41,10 @@ func withMerger(ctx context.Context, st, out store.Store, job *Job, work func(*m
 		if err != nil {
 			return err
 		}
-		mapper, err := newMapper(job)
+		mapper, err := f.newMapper(job)
 		if err != nil {
 			return err
 		}
-		mapper.current, mapper.tracks, mapper.indexes = f.schema, f.tracks, f.indexes.All
 		return work(&merger{format: f, mapper: mapper, out: newOutputs(out, f, job, bufferLimit), bufferLimit: bufferLimit})
 	})
 }

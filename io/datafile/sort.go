@@ -20,9 +20,6 @@ type SortJob struct {
 	Order compaction.Order
 	// Level is that of the outputs.
 	Level int32
-	// ScratchDir is the local folder for the rows that do not fit in memory. By default it is
-	// the system's temporary one.
-	ScratchDir string
 
 	// sizes is nil but in tests, which need small ones.
 	sizes *sortSizes
@@ -47,14 +44,22 @@ var usualSortSizes = sortSizes{
 }
 
 // Sort is [Merge] that writes the rows in an order. It takes as much memory, whatever the
-// size of its inputs, and spills the rest to a scratch file that is gone when it returns.
-// A row above 16 MiB is unsupported.
+// size of its inputs, and spills the rest to a scratch file in TMPDIR, which is gone when it
+// returns. A row above 16 MiB is unsupported.
 func Sort(ctx context.Context, st store.Store, job SortJob) (result Result, err error) {
 	s, err := newSorting(st, &job)
 	if err != nil || len(job.Inputs) == 0 {
 		return result, err
 	}
 	err = withMemory(ctx, &job.Job, s.format, func(bufferLimit pqfile.BufferLimit) (err error) {
+		shredded, err := s.shreddedAsInputs(ctx, st, &job.Job, bufferLimit)
+		if err != nil {
+			return err
+		}
+		s, err := s.writing(shredded)
+		if err != nil {
+			return err
+		}
 		var ranges Ranges
 		if s.isCurve() {
 			if ranges, err = s.planRanges(ctx, bufferLimit, 1); err != nil {
@@ -85,9 +90,10 @@ func liveRows(inputs []Input) (rows int64) {
 // sorting is what the steps of a sort share.
 type sorting struct {
 	*format
-	job   *SortJob
-	st    store.Store
-	sizes sortSizes
+	job    *SortJob
+	st     store.Store
+	sizes  sortSizes
+	mapper *mapper
 	// keyColumns are the Parquet columns of the order.
 	keyColumns []int
 }
@@ -100,18 +106,27 @@ func newSorting(st store.Store, job *SortJob) (*sorting, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &sorting{format: f, job: job, st: st, sizes: usualSortSizes}
+	s := &sorting{job: job, st: st, sizes: usualSortSizes}
 	if job.sizes != nil {
 		s.sizes = *job.sizes
 	}
-	for _, name := range job.Order.Columns {
-		first, place := 0, slices.IndexFunc(job.Schema.Fields, func(f paimon.Field) bool { return f.Name == name })
-		for _, before := range job.Schema.Fields[:place] {
+	return s.writing(f)
+}
+
+// writing returns the same sort for another format, whose variants may have other columns.
+func (s sorting) writing(f *format) (_ *sorting, err error) {
+	if s.mapper, err = f.newMapper(&s.job.Job); err != nil {
+		return nil, err
+	}
+	s.format, s.keyColumns = f, nil
+	for _, name := range s.job.Order.Columns {
+		first, place := 0, slices.IndexFunc(f.schema.Fields, func(field paimon.Field) bool { return field.Name == name })
+		for _, before := range f.schema.Fields[:place] {
 			first += layout.Width(before.Type)
 		}
 		s.keyColumns = append(s.keyColumns, first)
 	}
-	return s, nil
+	return &s, nil
 }
 
 // isCurve is false for one column, along which every curve is the plain order.
@@ -139,7 +154,7 @@ type sortedRows struct {
 }
 
 func (s *sorting) newSortedRows() *sortedRows {
-	return &sortedRows{Sorter: extsort.New(s.job.ScratchDir, s.sizes.Limits)}
+	return &sortedRows{Sorter: extsort.New(s.sizes.Limits)}
 }
 
 func (r *sortedRows) add(key, row []byte) error {

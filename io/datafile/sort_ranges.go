@@ -14,7 +14,7 @@ import (
 
 // Ranges divide a sort among processes: [PlanRanges] samples all of its inputs, [ReadRanges]
 // reads some, and [SortRange] writes one range. All must have the same schema, order and
-// release of dredge.
+// release of dredge. They infer no shredding for a VARIANT, since each has other inputs.
 type Ranges struct {
 	// Quantiles are those of each column of a curve.
 	Quantiles [][][]byte

@@ -10,6 +10,7 @@ import (
 	"github.com/lakedredge/dredge/io/datafile/internal/column"
 	"github.com/lakedredge/dredge/io/datafile/internal/sortkey"
 	"github.com/lakedredge/dredge/io/internal/pqfile"
+	"github.com/lakedredge/dredge/io/store"
 )
 
 const (
@@ -33,12 +34,8 @@ type sortInput struct {
 }
 
 // eachInput opens one input after another.
-func (s *sorting) eachInput(ctx context.Context, inputs []Input, reads firstReads, bufferLimit pqfile.BufferLimit, visit func(*sortInput) error) error {
-	mapper, err := newMapper(&s.job.Job)
-	if err != nil {
-		return err
-	}
-	for in := range prefetch(ctx, s.st, inputs, reads, bufferLimit) {
+func eachInput(ctx context.Context, st store.Store, mapper *mapper, inputs []Input, reads firstReads, bufferLimit pqfile.BufferLimit, visit func(*sortInput) error) error {
+	for in := range prefetch(ctx, st, inputs, reads, bufferLimit) {
 		groups, mapping, err := mapper.open(ctx, in)
 		if err != nil {
 			return inputError(in.Path, err)
@@ -94,7 +91,12 @@ func (s *sorting) readRows(ctx context.Context, bufferLimit pqfile.BufferLimit, 
 		sorting: s, bufferLimit: bufferLimit, pool: column.NewPool(ctx, bufferLimit, math.MaxInt64), makeKey: s.keyMaker(ranges), emit: emit,
 		sliceRows: 256, cursors: make([]*column.Cursor, len(s.columns)), keys: make([]cells, len(s.keyColumns)), values: make([][]byte, len(s.keyColumns)),
 	}
-	return s.eachInput(ctx, s.job.Inputs, sortReads, bufferLimit, r.readFile)
+	return eachInput(ctx, s.st, s.mapper, s.job.Inputs, sortReads, bufferLimit, func(in *sortInput) error {
+		if in.mapping.reshreds() {
+			return r.readReshredded(ctx, in)
+		}
+		return r.readFile(in)
+	})
 }
 
 func (r *rowReader) readFile(in *sortInput) error {

@@ -59,7 +59,7 @@ func (s *sorting) sample(ctx context.Context, bufferLimit pqfile.BufferLimit) ([
 		}
 	}
 	sample, pool := make([][][]byte, len(s.keyColumns)), column.NewPool(ctx, bufferLimit, math.MaxInt64)
-	return sample, s.eachInput(ctx, inputs, sampleReads, bufferLimit, func(in *sortInput) (err error) {
+	return sample, eachInput(ctx, s.st, s.mapper, inputs, sampleReads, bufferLimit, func(in *sortInput) (err error) {
 		for k, i := range s.keyColumns {
 			if sample[k], err = s.sampleColumn(sample[k], pool.Cursor(in.file, &in.mapping.columns[i], s.parquet.Column(i)), i, rowsOf[0]); err != nil {
 				return in.columnFault(i, err)

@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"math/big"
+	"math/rand/v2"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/lakedredge/dredge/io/datafile"
 	"github.com/lakedredge/dredge/io/datafile/internal/layout"
@@ -21,7 +23,8 @@ import (
 
 func sortJob(t testing.TB, strategy, columns string, job datafile.Job) datafile.SortJob {
 	job.Dir = t.TempDir()
-	return datafile.SortJob{Job: job, Order: compaction.ParseOrder(strategy, columns), ScratchDir: t.TempDir()}
+	t.Setenv("TMPDIR", t.TempDir())
+	return datafile.SortJob{Job: job, Order: compaction.ParseOrder(strategy, columns)}
 }
 
 func sortWhole(t testing.TB, job datafile.SortJob) merged {
@@ -79,7 +82,7 @@ func TestSortedRowsSurviveEvolutionAndDeletion(t *testing.T) {
 			sorted = sortInRanges(t, job, 4)
 		}
 		sorted.expect(t, live)
-		expectEmpty(t, job.ScratchDir)
+		expectEmpty(t, os.TempDir())
 		if slices.ContainsFunc(sorted.Files, func(f paimon.DataFile) bool { return f.Level != job.Level }) {
 			t.Errorf("the files are %+v", sorted.Files)
 		}
@@ -151,11 +154,12 @@ func TestASortThatFailsLeavesNothing(t *testing.T) {
 		return job
 	}
 	job := newJob()
-	job.ScratchDir = filepath.Join(job.ScratchDir, "missing")
+	t.Setenv("TMPDIR", input.Inputs[0].Path)
 	if _, err := datafile.Sort(t.Context(), store.Local(), job); err == nil || !strings.Contains(err.Error(), "TMPDIR") || datafile.IsInputFault(err) {
 		t.Errorf("without a scratch folder: %v", err)
 	}
 
+	t.Setenv("TMPDIR", t.TempDir())
 	job = newJob()
 	ctx, cancel := context.WithCancel(t.Context())
 	defer cancel()
@@ -163,7 +167,7 @@ func TestASortThatFailsLeavesNothing(t *testing.T) {
 		t.Errorf("after an interrupt: %v", err)
 	}
 	expectEmpty(t, job.Dir)
-	expectEmpty(t, job.ScratchDir)
+	expectEmpty(t, os.TempDir())
 
 	job = newJob()
 	job.Inputs = slices.Clone(job.Inputs)
@@ -217,5 +221,34 @@ func TestADamagedBatchIsRefused(t *testing.T) {
 	batch[len(batch)-1]++
 	if _, err := datafile.SortRange(t.Context(), store.Local(), job, slices.Values([][]byte{batch})); err == nil || len(must(os.ReadDir(job.Dir))) > 0 {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestSortedVariantsComeBackFromAnyShredding(t *testing.T) {
+	for seed := range uint64(8) {
+		random, rows := rand.New(rand.NewPCG(seed, 0)), make([]any, 200)
+		for i := range rows {
+			if random.IntN(10) > 0 {
+				rows[i] = encodeVariant(randomVariant(random, 3))
+			}
+		}
+		inputs := []datafile.Input{variantInput(t, plainVariant, rows...)}
+		want := variantsOf(inputs...)
+		inputs[0].Deleted = roaring64.BitmapOf(7)
+		delete(want, 7)
+		infers := paimon.Options{"variant.inferShreddingSchema": "true"}
+		for step, options := range []paimon.Options{shredding(randomShape(random, 3)), shredding(textsShape), infers, {}} {
+			job := sortJob(t, "order", "id", datafile.Job{Schema: variants, Options: options, Inputs: inputs})
+			job.Shrink(8<<10, 100, true)
+			if seed%2 == 0 {
+				inputs = sortWhole(t, job).inputs()
+			} else {
+				inputs = sortInRanges(t, job, 2).inputs()
+			}
+			if plain := len(readFile(inputs[0].Path).columns()) == 3; step > 0 && plain != (step == 3 || step == 2 && seed%2 == 1) {
+				t.Errorf("seed %d, step %d: the output is plain: %t", seed, step, plain)
+			}
+		}
+		wantVariants(t, variantsOf(inputs...), want)
 	}
 }

@@ -56,11 +56,15 @@ func (s *sorting) writeRows(ctx context.Context, bufferLimit pqfile.BufferLimit,
 	if err == nil && written != rows.count {
 		err = fmt.Errorf("sort into %q: wrote %d rows instead of %d; please report this", s.job.Dir, written, rows.count)
 	}
+	out := o.out
+	if *o = (sortedOutput{}); err == nil { // Its buffers make room for the indexes.
+		err = out.index(ctx)
+	}
 	if err != nil {
-		o.out.discard(ctx)
+		out.discard(ctx)
 		return nil, err
 	}
-	return o.out.files, nil
+	return out.files, nil
 }
 
 func (o *sortedOutput) add(ctx context.Context, key, row []byte) (err error) {

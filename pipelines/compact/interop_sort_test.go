@@ -115,3 +115,19 @@ func TestInteropClusteringTakesWhatPaimonWould(t *testing.T) {
 		})
 	}
 }
+
+func TestInteropSortedFilesKeepTheirVariantsAndIndexes(t *testing.T) {
+	eachKindCase(t, 2, func(c *kindCase) {
+		c.create(map[string]string{"file-index.bitmap.columns": "n", "file-index.bloom-filter.columns": "id"}, "v VARIANT", "list ARRAY<VARIANT>", "n TINYINT")
+		c.write()
+		ok(c.java.Alter(c.table, oracle.SetOption("variant.shreddingSchema", shapeOf("v "+c.randomShape(1)))))
+		c.write()
+		c.deleteRows()
+		before, config := must(c.java.ExactRows(c.table)), eagerly(c.T, c.table)
+		config.Order = compaction.ParseOrder("order", "n")
+		wantEqual(c.T, "files", run(c.T, config).After.Files, 2)
+		wantSameRows(c.T, must(c.java.ExactRows(c.table)), before)
+		wantEqual(c.T, "rows out of order", must(c.java.CountUnsorted(c.table, []string{"n"})), 0)
+		wantEqual(c.T, "indexed files", auditIndexes(c.T, c.java, c.table)["sidecars"], 2)
+	})
+}

@@ -215,7 +215,7 @@ func (fn *writeRangeFn) ProcessElement(ctx context.Context, _ string, next func(
 		err := fn.Step.run(ctx, plan, func(r *rewriter, slot *slot) error {
 			job := r.newJob(plan.Task, plan.Dir, slot)
 			job.Inputs = []datafile.Input{{File: paimon.DataFile{MinSequenceNumber: plan.Task.Files[0].MinSequence}}}
-			sorted, err := datafile.SortRange(ctx, r.store, r.sortJob(job, plan.Task.Sort), distinct)
+			sorted, err := datafile.SortRange(ctx, r.store, sortJob(job, plan.Task.Sort), distinct)
 			if report.Outputs = sorted.Files; err == nil {
 				progress.Add(ctx, fn.Step.Env.Run, progress.SortedRanges, 1)
 			}

@@ -25,9 +25,9 @@ func (r *rewriter) sort(ctx context.Context, task compaction.Task, slot *slot) c
 
 func (r *rewriter) openSort(ctx context.Context, task compaction.Task, slot *slot) (datafile.SortJob, compaction.Rewrite, error) {
 	job, result, _, err := r.open(ctx, task, slot)
-	return r.sortJob(job, task.Sort), result, err
+	return sortJob(job, task.Sort), result, err
 }
 
-func (r *rewriter) sortJob(job datafile.Job, sort *compaction.Sort) datafile.SortJob {
-	return datafile.SortJob{Job: job, Order: sort.Order, Level: sort.OutputLevel, ScratchDir: r.scratchDir}
+func sortJob(job datafile.Job, sort *compaction.Sort) datafile.SortJob {
+	return datafile.SortJob{Job: job, Order: sort.Order, Level: sort.OutputLevel}
 }

@@ -27,8 +27,6 @@ type rewriter struct {
 	columns string
 	workers int
 	zone    *time.Location
-	// scratchDir is where a sort spills.
-	scratchDir string
 	// buckets is nil in an append table.
 	buckets           *buckets
 	keepsDamagedTasks bool
@@ -38,7 +36,7 @@ func newRewriter(base *commit.Base, env transforms.Env, timeZone string) (*rewri
 	zone, err := action.LoadZone(timeZone)
 	return &rewriter{
 		base: base, store: base.Table.Store(), schemas: &schemaCache{table: base.Table}, locator: base.Table.Locator(base.Schema),
-		columns: compaction.ColumnsOf(base.Schema), workers: env.Workers(), zone: zone, scratchDir: env.ScratchDir,
+		columns: compaction.ColumnsOf(base.Schema), workers: env.Workers(), zone: zone,
 	}, err
 }
 

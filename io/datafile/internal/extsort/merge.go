@@ -15,7 +15,7 @@ type runReader struct {
 	ended              bool
 }
 
-func (r *runReader) advance(ctx context.Context, file *scratch) (err error) {
+func (r *runReader) advance(ctx context.Context, file *runFile) (err error) {
 	if len(r.rest) == 0 {
 		if r.ended = r.unread.start == r.unread.end; r.ended || ctx.Err() != nil {
 			return ctx.Err()
@@ -85,7 +85,7 @@ func (t *tournament) replay(run int) contender {
 }
 
 // merge visits the records of some runs in order.
-func merge(ctx context.Context, file *scratch, runs []run, visit func(*runReader) error) error {
+func merge(ctx context.Context, file *runFile, runs []run, visit func(*runReader) error) error {
 	t := tournament{readers: make([]runReader, len(runs)), losers: make([]contender, len(runs))}
 	for i, r := range runs {
 		t.readers[i] = runReader{unread: r, block: make([]byte, 0, r.largestBlock)}

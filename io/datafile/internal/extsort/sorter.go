@@ -18,21 +18,19 @@ type Limits struct {
 // Sorter orders records by the bytes of their keys, and keeps those of one key in the
 // order in which they came. No key may be the start of a longer one.
 type Sorter struct {
-	dir    string
 	limits Limits
 
 	records        []byte
 	entries, spare []entry
-	scratch        *scratch
+	file           *runFile
 	runs           []run
 }
 
-// New returns a sorter that spills into a folder, or if that is "" into the system's
-// temporary one. It must be closed.
-func New(dir string, limits Limits) *Sorter { return &Sorter{dir: dir, limits: limits} }
+// New returns a sorter, which must be closed.
+func New(limits Limits) *Sorter { return &Sorter{limits: limits, file: &runFile{}} }
 
 // Close gives up the scratch file.
-func (s *Sorter) Close() { s.scratch.close() }
+func (s *Sorter) Close() { s.file.data.Reset() }
 
 // AppendRecord encodes a record.
 func AppendRecord(dst, key, value []byte) []byte {
@@ -80,23 +78,18 @@ func (s *Sorter) sortHeld() {
 	sortEntries(s.records, s.entries, s.spare, 0)
 }
 
-func (s *Sorter) spill() (err error) {
+func (s *Sorter) spill() error {
 	if len(s.entries) == 0 {
 		return nil
-	}
-	if s.scratch == nil {
-		if s.scratch, err = newScratch(s.dir); err != nil {
-			return err
-		}
 	}
 	s.sortHeld()
 	for _, e := range s.entries {
 		_, _, size := CutRecord(s.records[e.at:])
-		if err := s.scratch.add(s.records[e.at:][:size]); err != nil {
+		if err := s.file.add(s.records[e.at:][:size]); err != nil {
 			return err
 		}
 	}
-	written, err := s.scratch.endRun()
+	written, err := s.file.endRun()
 	s.runs, s.records, s.entries = append(s.runs, written), s.records[:0], s.entries[:0]
 	return err
 }
@@ -127,7 +120,7 @@ func (s *Sorter) Each(ctx context.Context, visit func(key, value []byte) error) 
 			return err
 		}
 	}
-	return merge(ctx, s.scratch, s.runs, func(r *runReader) error { return visit(r.key, r.value) })
+	return merge(ctx, s.file, s.runs, func(r *runReader) error { return visit(r.key, r.value) })
 }
 
 // mergeable returns how many of the first runs can be read at once.
@@ -143,24 +136,22 @@ func (s *Sorter) mergeable(runs []run) int {
 
 // mergeInGroups makes fewer and longer runs, in a new file.
 func (s *Sorter) mergeInGroups(ctx context.Context) error {
-	next, err := newScratch(s.dir)
-	if err != nil {
-		return err
-	}
+	next := &runFile{}
 	var merged []run
 	for rest := s.runs; len(rest) > 0; {
 		n := s.mergeable(rest)
 		var written run
-		if err = merge(ctx, s.scratch, rest[:n], func(r *runReader) error { return next.add(r.record) }); err == nil {
+		err := merge(ctx, s.file, rest[:n], func(r *runReader) error { return next.add(r.record) })
+		if err == nil {
 			written, err = next.endRun()
 		}
 		if err != nil {
-			next.close()
+			next.data.Reset()
 			return err
 		}
 		merged, rest = append(merged, written), rest[n:]
 	}
-	s.scratch.close()
-	s.scratch, s.runs = next, merged
+	s.Close()
+	s.file, s.runs = next, merged
 	return nil
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -24,7 +23,7 @@ func TestRecordsComeOutInAStableOrder(t *testing.T) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		// Keys share long prefixes, repeat, and start with what an ended run stands for.
 		prefix, spread := strings.Repeat("\xff", []int{0, 7, 8, 100}[seed%4]), []int{1, 50, 1 << 30}[seed%3]
-		s := New(t.TempDir(), Limits{RunBytes: []int{300, 30_000, 1 << 20}[random.IntN(3)], MergeBytes: []int{0, 1 << 20}[random.IntN(2)]})
+		s := New(Limits{RunBytes: []int{300, 30_000, 1 << 20}[random.IntN(3)], MergeBytes: []int{0, 1 << 20}[random.IntN(2)]})
 		var want [][2]string
 		for i := range []int{0, 1, 3000, 3000}[random.IntN(4)] {
 			record := [2]string{fmt.Sprint(prefix, random.IntN(spread), "."), fmt.Sprint(i, strings.Repeat("v", random.IntN(2)*random.IntN(200)))}
@@ -46,9 +45,8 @@ func TestRecordsComeOutInAStableOrder(t *testing.T) {
 	}
 }
 
-func spilled(t *testing.T) (s *Sorter, dir string) {
-	dir = t.TempDir()
-	s = New(dir, Limits{RunBytes: 1000, MergeBytes: 1 << 20})
+func spilled(t *testing.T) (s *Sorter) {
+	s = New(Limits{RunBytes: 1000, MergeBytes: 1 << 20})
 	t.Cleanup(s.Close)
 	for i := range 100 {
 		check(t, s.Add(fmt.Appendf(nil, "%03d", i), bytes.Repeat([]byte{byte(i)}, 20)))
@@ -56,69 +54,13 @@ func spilled(t *testing.T) (s *Sorter, dir string) {
 	if len(s.runs) < 2 {
 		t.Fatalf("there are %d runs", len(s.runs))
 	}
-	return s, dir
+	return s
 }
 
 func ignore(_, _ []byte) error { return nil }
 
-func TestAKilledProcessWouldLeaveNoScratchFile(t *testing.T) {
-	s, dir := spilled(t)
-	if s.scratch.named {
-		t.Skip("this system keeps an open file in its folder")
-	}
-	if left, err := os.ReadDir(dir); len(left) > 0 || err != nil {
-		t.Errorf("the folder has %v: %v", left, err)
-	}
-}
-
-func TestEveryFlippedByteOfAScratchFileIsNoticedOrHarmless(t *testing.T) {
-	s, _ := spilled(t)
-	all := func() (records []byte, err error) {
-		err = s.Each(t.Context(), func(key, value []byte) error {
-			records = AppendRecord(records, key, value)
-			return nil
-		})
-		return records, err
-	}
-	want, err := all()
-	check(t, err)
-	noticed := 0
-	for at := range s.scratch.open.end {
-		flip := func() {
-			var b [1]byte
-			_, err := s.scratch.file.ReadAt(b[:], at)
-			check(t, err)
-			_, err = s.scratch.file.WriteAt([]byte{^b[0]}, at)
-			check(t, err)
-		}
-		flip()
-		if got, err := all(); err != nil {
-			noticed++
-		} else if !bytes.Equal(got, want) {
-			t.Fatalf("byte %d changed the records", at)
-		}
-		flip()
-	}
-	if noticed == 0 {
-		t.Error("no damage was noticed")
-	}
-}
-
-func TestAFullDiskSaysWhereScratchFilesGo(t *testing.T) {
-	s, _ := spilled(t)
-	full, err := os.OpenFile("/dev/full", os.O_WRONLY, 0)
-	if err != nil {
-		t.Skip(err)
-	}
-	s.scratch.close()
-	s.scratch.file, s.scratch.named = full, false
-	if err := s.Each(t.Context(), ignore); err == nil || !strings.Contains(err.Error(), "TMPDIR") || !strings.Contains(err.Error(), "no space") {
-		t.Errorf("got %v", err)
-	}
-}
-
 func TestAnInterruptEndsAMerge(t *testing.T) {
-	s, _ := spilled(t)
+	s := spilled(t)
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	if err := s.Each(ctx, ignore); !errors.Is(err, context.Canceled) {

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"os"
+	"io"
 	"slices"
 
 	"github.com/klauspost/compress/s2"
+
+	"github.com/lakedredge/dredge/internal/scratch"
 )
 
 const (
@@ -47,43 +49,16 @@ type run struct {
 	firstBlock, largestBlock int
 }
 
-// scratch is a file of runs.
-type scratch struct {
-	file *os.File
-	// named says that the file is still in its folder.
-	named bool
-	open  run
+// runFile is a scratch file of runs.
+type runFile struct {
+	data scratch.Buffer
+	open run
 	// records wait for their block to fill, and stored is a block as the file has it.
 	records, stored []byte
 }
 
-// newScratch takes the file out of its folder at once, where the system allows that. Its
-// space is then freed however the process ends.
-func newScratch(dir string) (*scratch, error) {
-	file, err := os.CreateTemp(dir, "dredge-sort-*")
-	if err != nil {
-		return nil, scratchError("create", err)
-	}
-	return &scratch{file: file, named: os.Remove(file.Name()) != nil}, nil
-}
-
-// scratchError drops the cause's identity: nobody is to take it for a fault of the table.
-func scratchError(action string, err error) error {
-	return errors.New(fmt.Sprint(action, " the sort's scratch file (TMPDIR says where): ", err))
-}
-
-func (s *scratch) close() {
-	if s == nil {
-		return
-	}
-	_ = s.file.Close() // Nothing in it is needed any more.
-	if s.named {
-		_ = os.Remove(s.file.Name()) // The run's folder goes in the end.
-	}
-}
-
 // add appends a record to the open run.
-func (s *scratch) add(record []byte) (err error) {
+func (s *runFile) add(record []byte) (err error) {
 	if len(s.records)+len(record) > blockBytes {
 		err = s.endBlock()
 	}
@@ -91,14 +66,14 @@ func (s *scratch) add(record []byte) (err error) {
 	return err
 }
 
-func (s *scratch) endBlock() error {
+func (s *runFile) endBlock() error {
 	if len(s.records) == 0 {
 		return nil
 	}
 	s.stored = AppendBlock(append(s.stored[:0], make([]byte, sizeBytes)...), s.records)
 	binary.LittleEndian.PutUint32(s.stored, uint32(len(s.stored)-sizeBytes))
-	if _, err := s.file.WriteAt(s.stored, s.open.end); err != nil {
-		return scratchError("write", err)
+	if _, err := s.data.Write(s.stored); err != nil {
+		return errors.New(err.Error()) // A missing folder must not pass for a missing file of the table.
 	}
 	if s.open.end == s.open.start {
 		s.open.firstBlock = len(s.stored) - sizeBytes
@@ -108,7 +83,7 @@ func (s *scratch) endBlock() error {
 	return nil
 }
 
-func (s *scratch) endRun() (run, error) {
+func (s *runFile) endRun() (run, error) {
 	err := s.endBlock()
 	ended := s.open
 	s.open = run{start: ended.end, end: ended.end}
@@ -116,19 +91,19 @@ func (s *scratch) endRun() (run, error) {
 }
 
 // readBlock takes the first block off a run, and returns its records.
-func (s *scratch) readBlock(r *run, buffer []byte) (records []byte, err error) {
+func (s *runFile) readBlock(r *run, buffer []byte) (records []byte, err error) {
 	size := r.firstBlock
 	next := r.start + int64(sizeBytes+size)
 	if next > r.end {
-		return nil, scratchError("read", errChecksum)
+		return nil, fmt.Errorf("read a scratch file: %w", errChecksum)
 	}
 	wanted := size + int(min(sizeBytes, r.end-next))
 	s.stored = slices.Grow(s.stored[:0], size+sizeBytes)[:size+sizeBytes]
-	if _, err = s.file.ReadAt(s.stored[:wanted], r.start+sizeBytes); err == nil {
+	if _, err = io.ReadFull(s.data.Section(r.start+sizeBytes, r.end), s.stored[:wanted]); err == nil {
 		records, err = ReadBlock(buffer, s.stored[:size])
 	}
 	if err != nil {
-		return nil, scratchError("read", err)
+		return nil, fmt.Errorf("read a scratch file: %w", err)
 	}
 	r.start, r.firstBlock = next, int(binary.LittleEndian.Uint32(s.stored[size:]))
 	return records, nil
