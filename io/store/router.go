@@ -90,7 +90,12 @@ func backendFailure(action, path string, err error) error {
 	return failure(action, path, classified(err, "%s", err))
 }
 
-func (r *router) Traits(path string) Traits { return TraitsOf(path) }
+func (r *router) Traits(path string) Traits {
+	traits := TraitsOf(path)
+	// A catalog that gives a table its settings may also keep some of its metadata.
+	traits.CompleteListing = traits.CompleteListing && !traits.Directories && r.overlays == nil
+	return traits
+}
 
 func (r *router) List(ctx context.Context, req ListRequest) (Page, error) {
 	return routeValue(ctx, r, "list", req.Dir, func(b Backend) (Page, error) {

@@ -58,8 +58,8 @@ var schemes sync.Map
 
 func init() {
 	Register(localScheme)
-	Register(Scheme{Name: schemeGCS, Buckets: true, Traits: Traits{Restores: true, ExclusiveCreate: true}, Settings: gcsSettings, Open: objectsOf(openGCS)})
-	s3Traits := Traits{Restores: true, DeleteBatch: s3DeleteBatch}
+	Register(Scheme{Name: schemeGCS, Buckets: true, Traits: Traits{Restores: true, ExclusiveCreate: true, CompleteListing: true}, Settings: gcsSettings, Open: objectsOf(openGCS)})
+	s3Traits := Traits{Restores: true, DeleteBatch: s3DeleteBatch, CompleteListing: true}
 	Register(Scheme{Name: schemeS3, Aliases: []string{"s3a"}, Buckets: true, Traits: s3Traits, Settings: s3Settings, Open: objectsOf(openS3)})
 	Register(Scheme{Name: schemeOSS, Buckets: true, Traits: Traits{DeleteBatch: s3DeleteBatch}, Settings: ossSettings, Open: objectsOf(openOSS)})
 }

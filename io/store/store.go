@@ -126,6 +126,11 @@ type Traits struct {
 	// CostlyStat is true for a file system where a Stat costs a request, as a whole page of
 	// a listing does. Sizes and times are then taken from listings.
 	CostlyStat bool
+	// CompleteListing is true for an object store whose recursive listing shows every file
+	// that any other call can see, and which stamps each write by its bucket's one clock. A
+	// file that is listed with an old time and an unchanged Version is then not read again.
+	// It is false while a catalog, such as a REST catalog, stands between job and store.
+	CompleteListing bool
 	// Appends is true if Append works.
 	Appends bool
 	// DeleteBatch is the most targets that one Delete takes; at least 1. Under a rate

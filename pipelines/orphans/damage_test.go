@@ -107,11 +107,12 @@ func TestDamageRefusesTheTable(t *testing.T) {
 		}, "once had snapshots"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s := localSite(t)
-			b, _ := s.plain()
-			c.damage(s, b)
-			s.settle()
-			s.expectRefused(c.reason)
+			for _, s := range []*site{localSite(t), s3Site(t)} {
+				b, _ := s.plain()
+				c.damage(s, b)
+				s.settle()
+				s.expectRefused(c.reason)
+			}
 		})
 	}
 }

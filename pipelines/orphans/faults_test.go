@@ -67,15 +67,19 @@ func TestFailingEachCallLosesNothing(t *testing.T) {
 }
 
 func TestASpuriousNotFoundLosesNothing(t *testing.T) {
-	t.Parallel()
-	atEachCall(t, localSite, func(s *site, at func(storetest.Hook) tweak) {
-		_, _ = s.survive(context.WithValue(s.t.Context(), lyingStore{}, true), s.varied(), at(func(call storetest.Call) error {
-			if call.Op == storetest.ReadFile || call.Op == storetest.Stat {
-				return store.ErrNotFound
-			}
-			return nil
-		}))
-	})
+	for name, open := range map[string]func(*testing.T) *site{"on a disk": localSite, "on S3": s3Site} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			atEachCall(t, open, func(s *site, at func(storetest.Hook) tweak) {
+				_, _ = s.survive(context.WithValue(s.t.Context(), lyingStore{}, true), s.varied(), at(func(call storetest.Call) error {
+					if call.Op == storetest.ReadFile || call.Op == storetest.Stat {
+						return store.ErrNotFound
+					}
+					return nil
+				}))
+			})
+		})
+	}
 }
 
 func TestAPassingOutageIsRetried(t *testing.T) {

@@ -116,6 +116,10 @@ func TestNoLiveFileGoesWhateverAWriterDoesBetweenTwoCalls(t *testing.T) {
 			t.Parallel()
 			atEachCall(t, spreadSite, func(s *site, at func(storetest.Hook) tweak) { s.race(race, at) })
 		})
+		t.Run(name+", on S3", func(t *testing.T) {
+			t.Parallel()
+			atEachCall(t, s3Site, func(s *site, at func(storetest.Hook) tweak) { s.race(race, at) })
+		})
 	}
 	t.Run("on GCS", func(t *testing.T) {
 		t.Parallel()
@@ -149,31 +153,34 @@ func (s *site) race(race race, at func(storetest.Hook) tweak) {
 }
 
 func TestATableThatNeverHoldsStillIsRefused(t *testing.T) {
-	s := localSite(t)
-	b, _ := s.plain()
-	s.settle()
-	result, _, err := s.try(t.Context(), serially, s.hook(func(call storetest.Call) error {
-		if call.Op == storetest.List && strings.HasSuffix(call.Path, "/tag") {
-			replaceAll(b) // every snapshot that was just listed is gone
+	// The listing that follows that of the snapshots is a shared one on an object store.
+	for folder, s := range map[string]*site{"/tag": localSite(t), "/t": s3Site(t)} {
+		b, _ := s.plain()
+		s.settle()
+		result, _, err := s.try(t.Context(), serially, s.hook(func(call storetest.Call) error {
+			if call.Op == storetest.List && strings.HasSuffix(call.Path, folder) {
+				replaceAll(b) // every snapshot that was just listed is gone
+			}
+			return nil
+		}))
+		s.must(err)
+		if table := result.Tables[0]; table.Status != sweep.Refused || table.DeletedFiles > 0 || len(b.Missing()) > 0 {
+			t.Errorf("got %+v, and lost %q", table, b.Missing())
 		}
-		return nil
-	}))
-	s.must(err)
-	if table := result.Tables[0]; table.Status != sweep.Refused || table.DeletedFiles > 0 || len(b.Missing()) > 0 {
-		t.Errorf("got %+v, and lost %q", table, b.Missing())
 	}
 }
 
 func TestAWriterThatKeepsCommittingDoesNotHoldUpTheClean(t *testing.T) {
-	s := localSite(t)
-	b, abandoned := s.plain()
-	s.settle()
-	s.expectClean(abandoned, serially, s.hook(func(call storetest.Call) error {
-		if call.Op == storetest.List {
-			b.Append(write{})
-		}
-		return nil
-	}))
+	for _, s := range []*site{localSite(t), s3Site(t)} {
+		b, abandoned := s.plain()
+		s.settle()
+		s.expectClean(abandoned, serially, s.hook(func(call storetest.Call) error {
+			if call.Op == storetest.List || strings.HasSuffix(call.Path, "/LATEST") {
+				b.Append(write{})
+			}
+			return nil
+		}))
+	}
 }
 
 func TestARootThatCannotBeReadAgainStopsTheDeletes(t *testing.T) {

@@ -110,7 +110,7 @@ func listScope(ctx context.Context, req format.Request, spread int, found *colle
 	found.note(survey.Notes...)
 	found.done.OnlyOldFolders = survey.OnlyOldFolders
 	for _, area := range survey.Areas {
-		now, err := req.Store.Now(ctx, area.Root)
+		now, err := formats.StoreTime(ctx, req, area.Root)
 		if err != nil {
 			return nil, err
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/lakedredge/dredge/internal/formats/paimonfmt"
 	"github.com/lakedredge/dredge/internal/par"
 	"github.com/lakedredge/dredge/io/catalog"
+	"github.com/lakedredge/dredge/io/format"
 	"github.com/lakedredge/dredge/io/store"
 	"github.com/lakedredge/dredge/io/table"
 	"github.com/lakedredge/dredge/model/paimon"
@@ -96,7 +97,7 @@ func readClaims(ctx context.Context, env transforms.Env, tables []catalog.Table,
 	claims := make([]claim, len(tables))
 	err = par.Each(ctx, env.Workers(), len(tables), func(ctx context.Context, i int) error {
 		claims[i].table = tables[i]
-		schemas, err := paimonfmt.Schemas(ctx, table.Open(st, tables[i].Path), 1)
+		schemas, err := paimonfmt.ScopeSchemas(ctx, format.Request{Run: env.Run, Scope: sweep.Scope{Root: tables[i].Path}, Store: st, Workers: 1})
 		if err == nil && i < len(scopes) {
 			schemas = append(schemas, paimonfmt.WithOptions(schemas[0], scopes[i].Settings))
 		} else if !errors.Is(err, table.ErrNoSchema) {

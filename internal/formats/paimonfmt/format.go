@@ -51,7 +51,7 @@ func (rules) Survey(ctx context.Context, req format.Request) (format.Survey, err
 	} else if reason := settings[RefuseReason]; reason != "" {
 		return format.Survey{}, errors.New(reason)
 	}
-	t := table.Open(req.Store, req.Scope.Root)
+	t := openThriftily(req)
 	schemas, err := Schemas(ctx, t, req.Workers)
 	if errors.Is(err, table.ErrNoSchema) {
 		err = WhyNoSchema(ctx, t)
@@ -90,12 +90,21 @@ func whyNotExternal(settings map[string]string) string {
 
 // Schemas reads every schema of every branch. The first is the main branch's newest.
 func Schemas(ctx context.Context, t *table.Table, workers int) ([]*paimon.Schema, error) {
-	names, err := t.Branches(ctx)
+	branches, err := listBranches(ctx, t)
 	if err != nil {
 		return nil, err
 	}
+	return schemasOf(ctx, t, branches, workers)
+}
+
+// ScopeSchemas is [Schemas] for a run that goes on to clean the scope, and need not then read them again.
+func ScopeSchemas(ctx context.Context, req format.Request) ([]*paimon.Schema, error) {
+	return Schemas(ctx, openThriftily(req), req.Workers)
+}
+
+func schemasOf(ctx context.Context, t *table.Table, branches []string, workers int) ([]*paimon.Schema, error) {
 	var all []*paimon.Schema
-	for _, name := range append([]string{table.MainBranch}, names...) {
+	for _, name := range append([]string{table.MainBranch}, branches...) {
 		branch := t.Branch(name)
 		ids, err := branch.SchemaIDs(ctx)
 		if err != nil {

@@ -56,10 +56,12 @@ type icebergView struct {
 
 // markIceberg marks the live files of each Iceberg snapshot. It follows the rounds, so
 // whatever a later version adds belongs to a root that they have marked, or to a newer one.
+// For that it is enough to follow the last round's listing of snapshots, so that round's
+// later listings may say which schemas there are, and that the table has no such folder.
 func (m *marking) markIceberg(ctx context.Context, req format.MarkRequest) (err error) {
 	schemas := make([]*paimon.Schema, 1)
 	if req.Memo == nil {
-		schemas, err = Schemas(ctx, m.table, m.workers)
+		schemas, err = schemasOf(ctx, m.table, m.branches, m.workers)
 	} else {
 		schemas[0], err = m.table.LatestSchema(ctx)
 	}
@@ -116,6 +118,7 @@ func (v *icebergView) markSettled(ctx context.Context) (err error) {
 			return err
 		}
 		time.Sleep(problemPause)
+		listAfresh(v.table)
 	}
 	return fmt.Errorf("it changed in each of %d readings", maxRounds)
 }

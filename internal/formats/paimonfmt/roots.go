@@ -99,8 +99,10 @@ func listRoots(ctx context.Context, t *table.Table, branches []string, workers i
 	for _, name := range branches {
 		views = append(views, &branchView{table: t.Branch(name)})
 	}
+	listAfresh(t)
 	err := par.Each(ctx, workers, len(views), func(ctx context.Context, i int) error { return views[i].listSnapshots(ctx) })
 	if err == nil {
+		listAfresh(t)
 		err = par.Each(ctx, workers, len(views), func(ctx context.Context, i int) error { return views[i].listCopies(ctx) })
 	}
 	return views, err
@@ -114,6 +116,10 @@ func (b *branchView) listSnapshots(ctx context.Context) error {
 		return err
 	}
 	ids, err := b.table.SnapshotIDs(ctx)
+	ahead := func() bool { return hinted && (len(ids) == 0 || latest > ids[len(ids)-1]) }
+	if err == nil && ahead() && listAfresh(b.table) { // A shared listing may have come before the hint.
+		ids, err = b.table.SnapshotIDs(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -121,7 +127,7 @@ func (b *branchView) listSnapshots(ctx context.Context) error {
 	for _, id := range ids {
 		b.snapshots = append(b.snapshots, newRoot(b.table, rootName{Kind: snapshotRoot, ID: id}))
 	}
-	if hinted && (len(ids) == 0 || latest > ids[len(ids)-1]) {
+	if ahead() {
 		b.addProblem("%q names snapshot %d, which is not there; restore it, or correct the hint", b.table.HintPath(table.LatestSnapshotHint), latest)
 	}
 	return nil

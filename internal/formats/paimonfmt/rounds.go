@@ -61,6 +61,8 @@ type marking struct {
 	// unfinished are the last round's notes.
 	unfinished []sweep.Note
 	roots      int
+	// branches are those that the last round found at its end.
+	branches []string
 	// commits are the last round's roots.
 	commits []*paimon.Snapshot
 }
@@ -71,6 +73,9 @@ func (rules) Mark(ctx context.Context, req format.MarkRequest, use func([]uint64
 
 func mark(ctx context.Context, req format.MarkRequest, order *Order, use func([]uint64)) (format.Marked, error) {
 	m := &marking{order: order, table: table.Open(req.Store, req.Scope.Root), workers: req.Workers, memo: newMemo()}
+	if order == nil { // An expiry has not listed its table, and so does not know its size.
+		m.table = openForMarking(req)
+	}
 	if req.Memo != nil {
 		if err := gob.NewDecoder(bytes.NewReader(req.Memo)).Decode(&m.memo); err != nil {
 			return format.Marked{}, fmt.Errorf("resume marking: %w", err)
@@ -107,24 +112,24 @@ func mark(ctx context.Context, req format.MarkRequest, order *Order, use func([]
 	return marked, err
 }
 
-func (m *marking) run(ctx context.Context) error {
-	branches, err := m.table.Branches(ctx)
-	if err != nil {
+func (m *marking) run(ctx context.Context) (err error) {
+	// An old listing will do: a round is the last only if it ends by finding the branches that it read.
+	if m.branches, err = lastBranches(ctx, m.table); err != nil {
 		return err
 	}
 	for range maxRounds {
-		views, err := listRoots(ctx, m.table, branches, m.workers)
+		views, err := listRoots(ctx, m.table, m.branches, m.workers)
 		if err != nil {
 			return err
 		}
-		listed := branches
-		if branches, err = m.table.Branches(ctx); err != nil {
+		listed := m.branches
+		if m.branches, err = listBranches(ctx, m.table); err != nil {
 			return err
 		}
 		if err := m.markRoots(ctx, views); err != nil {
 			return err
 		}
-		if settled, err := m.judge(views); err != nil || settled && slices.Equal(listed, branches) {
+		if settled, err := m.judge(views); err != nil || settled && slices.Equal(listed, m.branches) {
 			return err
 		}
 		if len(m.problems) > 0 {
