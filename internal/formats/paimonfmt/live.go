@@ -103,7 +103,7 @@ func (w *walker) markSurvivors(metas []paimon.ManifestMeta) {
 func (w *walker) walkChangelog(ctx context.Context, r *root) error {
 	s := r.snapshot
 	w.useNames(s.ChangelogManifestList)
-	if err := tolerate(&r.changesMissing, w.markChanges(ctx, s)); err != nil || !r.streamsDelta {
+	if err := tolerate(&r.changesMissing, w.markChanges(ctx, s, listsRead{})); err != nil || !r.streamsDelta {
 		return err
 	}
 	for _, ref := range s.DataLists() {

@@ -68,10 +68,47 @@ func newWalker(t *table.Table, req format.MarkRequest, done map[digest]bool, use
 func (w *walker) walk(ctx context.Context, roots []*root) error {
 	// What was missing in an earlier round is asked for again.
 	clear(w.reading)
-	return par.Each(ctx, w.workers, len(roots), func(ctx context.Context, i int) error { return w.walkRoot(ctx, roots[i]) })
+	groups := w.groupCopies(roots)
+	return par.Each(ctx, w.workers, len(groups), func(ctx context.Context, i int) error {
+		read := listsRead{}
+		for _, r := range groups[i] {
+			if err := w.walkRoot(ctx, r, read); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
-func (w *walker) walkRoot(ctx context.Context, r *root) error {
+// groupCopies puts a snapshot together with the tags and branches that were made from it.
+// They name the same manifest lists, which are then read once and not held for long.
+// Live files are found by merges, which are cheapest in the order of the roots.
+func (w *walker) groupCopies(roots []*root) (groups [][]*root) {
+	places := map[string]int{}
+	for _, r := range roots {
+		if at, seen := places[r.snapshot.BaseManifestList]; seen && w.mode != sweep.Live {
+			groups[at] = append(groups[at], r)
+		} else {
+			places[r.snapshot.BaseManifestList], groups = len(groups), append(groups, []*root{r})
+		}
+	}
+	return groups
+}
+
+// listsRead holds manifest lists that were read whole, and whose names have been marked.
+type listsRead map[paimon.ListRef][]paimon.ManifestMeta
+
+func (w *walker) readListOnce(ctx context.Context, ref paimon.ListRef, read listsRead) (metas []paimon.ManifestMeta, err error) {
+	if metas, known := read[ref]; known {
+		return metas, nil
+	}
+	if metas, err = w.readList(ctx, ref); err == nil {
+		read[ref] = metas
+	}
+	return metas, err
+}
+
+func (w *walker) walkRoot(ctx context.Context, r *root, read listsRead) error {
 	s := r.snapshot
 	if err := w.judgeUnknown("snapshot", s.Unknown); err != nil {
 		return err
@@ -85,7 +122,7 @@ func (w *walker) walkRoot(ctx context.Context, r *root) error {
 	var lists [2][]paimon.ManifestMeta // base and delta
 	for i, ref := range s.DataLists() {
 		var err error
-		if lists[i], err = w.readList(ctx, ref); tolerate(&r.missing, err) != nil {
+		if lists[i], err = w.readListOnce(ctx, ref, read); tolerate(&r.missing, err) != nil {
 			return err
 		}
 	}
@@ -98,7 +135,7 @@ func (w *walker) walkRoot(ctx context.Context, r *root) error {
 		tolerate(&r.missing, w.markData(ctx, append(lists[0], lists[1]...))),
 		tolerate(&r.missing, w.markIndex(ctx, s.IndexManifest)),
 		tolerate(&r.missing, w.checkStatistics(ctx, s.Statistics)),
-		tolerate(&r.changesMissing, w.markChanges(ctx, s)),
+		tolerate(&r.changesMissing, w.markChanges(ctx, s, read)),
 	)
 }
 
@@ -111,11 +148,11 @@ func tolerate(missing *error, err error) error {
 	return nil
 }
 
-func (w *walker) markChanges(ctx context.Context, s *paimon.Snapshot) error {
+func (w *walker) markChanges(ctx context.Context, s *paimon.Snapshot, read listsRead) error {
 	if s.ChangelogManifestList == "" {
 		return nil
 	}
-	metas, err := w.readList(ctx, paimon.ListRef{Name: s.ChangelogManifestList, Size: s.ChangelogManifestListSize})
+	metas, err := w.readListOnce(ctx, paimon.ListRef{Name: s.ChangelogManifestList, Size: s.ChangelogManifestListSize}, read)
 	if err != nil {
 		return err
 	}
