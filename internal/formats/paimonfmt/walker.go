@@ -26,6 +26,8 @@ const (
 	manifestBudget = 48 << 20
 	// decoderCost stands for the buffers that reading even a small one takes.
 	decoderCost = 512 << 10
+	// maxListedManifests bounds the entries of manifest lists that a walk holds at once.
+	maxListedManifests = 40_000
 	// useBatch is how many fingerprints are handed over at a time.
 	useBatch = 1024
 )
@@ -68,16 +70,33 @@ func newWalker(t *table.Table, req format.MarkRequest, done map[digest]bool, use
 func (w *walker) walk(ctx context.Context, roots []*root) error {
 	// What was missing in an earlier round is asked for again.
 	clear(w.reading)
-	groups := w.groupCopies(roots)
-	return par.Each(ctx, w.workers, len(groups), func(ctx context.Context, i int) error {
-		read := listsRead{}
-		for _, r := range groups[i] {
-			if err := w.walkRoot(ctx, r, read); err != nil {
-				return err
-			}
+	groups, workers := w.groupCopies(roots), w.workers
+	if len(groups) > 1 && w.mode != sweep.Live {
+		// Each root under way holds its manifest lists. The first is the newest, and shows how long they are.
+		listed, err := w.walkGroup(ctx, groups[0])
+		if err != nil {
+			return err
 		}
-		return nil
+		groups, workers = groups[1:], min(workers, 1+maxListedManifests/max(listed, 1))
+	}
+	return par.Each(ctx, workers, len(groups), func(ctx context.Context, i int) error {
+		_, err := w.walkGroup(ctx, groups[i])
+		return err
 	})
+}
+
+// walkGroup returns how many manifests the group's lists name.
+func (w *walker) walkGroup(ctx context.Context, roots []*root) (listed int, _ error) {
+	read := listsRead{}
+	for _, r := range roots {
+		if err := w.walkRoot(ctx, r, read); err != nil {
+			return 0, err
+		}
+	}
+	for _, metas := range read {
+		listed += len(metas)
+	}
+	return listed, nil
 }
 
 // groupCopies puts a snapshot together with the tags and branches that were made from it.
