@@ -1,5 +1,5 @@
 // Command bench times dredge beside Java Paimon on the same tables, and checks
-// that their results agree. For that it needs a JDK and Maven; scale, dimensions,
+// that their results agree. For that it needs a JDK and Maven; scale, huge, dimensions,
 // maintain and compact-plan measure dredge alone.
 //
 //	go run ./internal/testkit/bench <benchmark> [flags]
@@ -27,6 +27,7 @@ var benchmarks = map[string]benchmark{
 	"compact-keyed": compactKeyedBenchmark,
 	"compact-plan":  compactPlanBenchmark,
 	"dimensions":    dimensionsBenchmark,
+	"huge":          hugeBenchmark,
 	"maintain":      maintainBenchmark,
 	"orphans":       orphansBenchmark,
 	"orphans-hdfs":  orphansHDFSBenchmark,

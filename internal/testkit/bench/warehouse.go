@@ -40,6 +40,8 @@ type warehouse struct {
 	root string
 	// orphans are in order.
 	orphans []string
+	// isOrphan, if set, stands for orphans, of which there are too many to hold.
+	isOrphan func(path string) bool
 	// server is nil on a disk, and files counts only there.
 	server *bucket.Server
 	files  int
@@ -126,7 +128,20 @@ func (h *warehouse) flags() []string {
 
 // checkCleaned fails unless exactly the orphans have gone, and brings them back.
 func (h *warehouse) checkCleaned() error {
-	if h.server != nil {
+	if h.isOrphan != nil {
+		orphans, others := 0, 0
+		h.server.UndeleteEach(func(path string) {
+			if h.isOrphan(path) {
+				orphans++
+			} else {
+				others++
+			}
+		})
+		if orphans != h.Orphans || others > 0 {
+			return fmt.Errorf("it deleted %d of the %d orphans, and %d other files", orphans, h.Orphans, others)
+		}
+		return nil
+	} else if h.server != nil {
 		if deleted := h.server.Undelete(); !slices.Equal(deleted, h.orphans) {
 			return fmt.Errorf("the %d deleted files are not the %d orphans", len(deleted), len(h.orphans))
 		}

@@ -27,6 +27,8 @@ type Builder struct {
 	mu       sync.Mutex
 	keys     []string
 	contents map[string][]byte
+	computed map[string]computed
+	series   Series
 }
 
 // WriteFile implements [store.Store]. Writing a key again does not replace its content.
@@ -55,17 +57,18 @@ type Server struct {
 
 // objects are in order of key, and can only be deleted.
 type objects struct {
-	keys     []string
+	keys     keySpace
 	contents map[string][]byte
-	deleted  []atomic.Bool
+	computed map[string]computed
+	deleted  places
 	modified time.Time
 }
 
 // Serve starts a server whose objects were all modified at one time. It ends the builder's use.
 func (b *Builder) Serve(modified time.Time, delay time.Duration) *Server {
 	slices.Sort(b.keys)
-	s := &Server{objects: objects{keys: slices.Compact(b.keys), contents: b.contents, modified: modified.UTC()}, delay: delay}
-	s.deleted, s.temp.contents, s.workers.byKey = make([]atomic.Bool, len(s.keys)), map[string][]byte{}, map[string]*worker{}
+	s := &Server{objects: objects{keys: newKeySpace(slices.Compact(b.keys), b.series), contents: b.contents, computed: b.computed, modified: modified.UTC()}, delay: delay}
+	s.deleted, s.temp.contents, s.workers.byKey = newPlaces(s.keys.len()), map[string][]byte{}, map[string]*worker{}
 	s.http = httptest.NewServer(s)
 	return s
 }
@@ -86,17 +89,31 @@ func (s *Server) Requests() int64 { return s.requests.Load() }
 
 // Undelete brings back every deleted object, and returns their paths in order.
 func (s *Server) Undelete() (paths []string) {
-	for i := range s.deleted {
-		if s.deleted[i].Load() {
-			s.deleted[i].Store(false)
-			paths = append(paths, Root+"/"+s.keys[i])
-		}
-	}
+	s.UndeleteEach(func(path string) { paths = append(paths, path) })
 	return paths
+}
+
+// UndeleteEach is [Server.Undelete] for more paths than can be held.
+func (s *Server) UndeleteEach(each func(path string)) {
+	s.deleted.drain(func(i int) { each(string(s.keys.append([]byte(Root+"/"), i))) })
 }
 
 // find returns the place of a key, and whether it is there.
 func (s *objects) find(key string) (int, bool) {
-	i, found := slices.BinarySearch(s.keys, key)
-	return i, found && !s.deleted[i].Load()
+	i, found := s.keys.search(key)
+	return i, found && !s.deleted.has(i)
+}
+
+func (s *objects) size(i int, key []byte) int {
+	if s.keys.inSeries(i) {
+		return 0
+	}
+	return max(len(s.contents[string(key)]), s.computed[string(key)].size)
+}
+
+func (s *objects) content(key string) []byte {
+	if c, ok := s.computed[key]; ok {
+		return c.content()
+	}
+	return s.contents[key]
 }

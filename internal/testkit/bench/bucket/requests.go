@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -43,7 +42,7 @@ func (s *objects) serve(w http.ResponseWriter, r *http.Request, key string) {
 	case r.Method == http.MethodHead && key == "":
 	case r.Method == http.MethodDelete:
 		if found {
-			s.deleted[i].Store(true)
+			s.deleted.add(i)
 		}
 		w.WriteHeader(http.StatusNoContent)
 	case key == "" || r.Method != http.MethodGet && r.Method != http.MethodHead:
@@ -52,10 +51,11 @@ func (s *objects) serve(w http.ResponseWriter, r *http.Request, key string) {
 		http.Error(w, "<Error><Code>NoSuchKey</Code></Error>", http.StatusNotFound)
 	default:
 		// Hadoop checks the content against an ETag that looks like an MD5 sum.
-		if w.Header().Set("ETag", etag); len(s.contents[key]) > 0 {
+		content := s.content(key)
+		if w.Header().Set("ETag", etag); len(content) > 0 {
 			w.Header().Set("ETag", `"content-1"`)
 		}
-		http.ServeContent(w, r, "", s.modified, bytes.NewReader(s.contents[key]))
+		http.ServeContent(w, r, "", s.modified, bytes.NewReader(content))
 	}
 }
 
@@ -67,8 +67,16 @@ func (s *objects) list(w http.ResponseWriter, query url.Values) {
 	prefix, after := query.Get("prefix"), query.Get("start-after")
 	limit, _ := strconv.Atoi(query.Get("max-keys"))
 	limit = min(cmp.Or(limit, maxPage), maxPage)
-	i, _ := slices.BinarySearch(s.keys, max(prefix, after+"\x00", query.Get("continuation-token")))
-	more := func() bool { return i < len(s.keys) && strings.HasPrefix(s.keys[i], prefix) }
+	i, _ := s.keys.search(max(prefix, after+"\x00", query.Get("continuation-token")))
+	var key []byte // at i, once more has been called
+	more := func() bool {
+		if i == s.keys.len() {
+			return false
+		}
+		key = s.keys.append(key[:0], i)
+		return len(key) >= len(prefix) && string(key[:len(prefix)]) == prefix
+	}
+	delimited := query.Get("delimiter") == "/"
 	details := "</Key><LastModified>" + s.modified.Format("2006-01-02T15:04:05.000Z") + "</LastModified><ETag>&quot;" + strings.Trim(etag, `"`) + "&quot;</ETag><Size>"
 
 	page := pages.Get().(*bytes.Buffer)
@@ -77,25 +85,23 @@ func (s *objects) list(w http.ResponseWriter, query url.Values) {
 	page.WriteString(xml.Header + `<ListBucketResult xmlns="http://s3.amazonaws.com/doc/2006-03-01/"><Name>` + name + "</Name><Prefix>" + prefix + "</Prefix>")
 	count := 0
 	for count < limit && more() {
-		key := s.keys[i]
-		switch slash := strings.IndexByte(key[len(prefix):], '/'); {
-		case s.deleted[i].Load():
+		switch slash := bytes.IndexByte(key[len(prefix):], '/'); {
+		case s.deleted.has(i):
 			i++
 			continue
-		case slash >= 0 && query.Get("delimiter") == "/":
-			folder := key[:len(prefix)+slash]
+		case slash >= 0 && delimited:
+			folder := string(key[:len(prefix)+slash])
 			page.WriteString("<CommonPrefixes><Prefix>" + folder + "/</Prefix></CommonPrefixes>")
-			i, _ = slices.BinarySearch(s.keys, folder+"0") // the byte after the slash
+			i, _ = s.keys.search(folder + "0") // the byte after the slash
 		default:
-			for _, part := range []string{"<Contents><Key>", key, details, strconv.Itoa(len(s.contents[key])), "</Size><StorageClass>STANDARD</StorageClass></Contents>"} {
-				page.WriteString(part)
-			}
+			entry := append(append(append(page.AvailableBuffer(), "<Contents><Key>"...), key...), details...)
+			page.Write(append(strconv.AppendInt(entry, int64(s.size(i, key)), 10), "</Size><StorageClass>STANDARD</StorageClass></Contents>"...))
 			i++
 		}
 		count++
 	}
 	if more() {
-		page.WriteString("<NextContinuationToken>" + s.keys[i] + "</NextContinuationToken>")
+		page.WriteString("<NextContinuationToken>" + string(key) + "</NextContinuationToken>")
 	}
 	fmt.Fprintf(page, "<KeyCount>%d</KeyCount><IsTruncated>%t</IsTruncated></ListBucketResult>", count, more())
 	w.Header().Set("Content-Length", strconv.Itoa(page.Len()))
@@ -115,7 +121,7 @@ func (s *objects) deleteBatch(w http.ResponseWriter, r *http.Request) {
 			continue
 		}
 		if i, found := s.find(object.Key); found {
-			s.deleted[i].Store(true)
+			s.deleted.add(i)
 		}
 		reply.WriteString("<Deleted><Key>" + object.Key + "</Key></Deleted>")
 	}

@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"time"
 )
 
@@ -31,13 +30,10 @@ func (t *tempFolder) serve(w http.ResponseWriter, r *http.Request, key string) {
 		t.put(w, r, key)
 		return
 	}
-	view := objects{keys: slices.Sorted(maps.Keys(t.contents)), contents: t.contents, modified: time.Now().UTC(), deleted: make([]atomic.Bool, len(t.contents))}
+	keys := slices.Sorted(maps.Keys(t.contents))
+	view := objects{keys: keySpace{stored: keys}, contents: t.contents, modified: time.Now().UTC(), deleted: newPlaces(len(keys))}
 	view.serve(w, r, key)
-	for i, key := range view.keys {
-		if view.deleted[i].Load() {
-			delete(t.contents, key)
-		}
-	}
+	view.deleted.drain(func(i int) { delete(t.contents, keys[i]) })
 }
 
 func (t *tempFolder) put(w http.ResponseWriter, r *http.Request, key string) {
