@@ -6,10 +6,14 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/lakedredge/dredge/internal/testkit/paimontest"
+	"github.com/lakedredge/dredge/internal/testkit/resttest"
 	"github.com/lakedredge/dredge/internal/testkit/storetest"
+	"github.com/lakedredge/dredge/io/catalog"
 	"github.com/lakedredge/dredge/io/store"
+	"github.com/lakedredge/dredge/pipelines/orphans"
 )
 
 // The server does the counting. Deletes count as one request, which on S3 they are.
@@ -92,4 +96,22 @@ func (s *site) traceBeyondOneRead(root string) func() []string {
 		defer mu.Unlock()
 		return trace
 	}
+}
+
+// No listing of the bucket shows this table's tag, or its newest snapshot.
+func TestNoRequestIsSavedAtTheCostOfACatalogsRoots(t *testing.T) {
+	s := s3Site(t)
+	server := resttest.Start(t, resttest.Config{Store: s.store, Root: s.warehouse, Unfiled: 1})
+	served := server.Add("db", "t")
+	b := paimontest.Create(t, served.Store(), served.Path, paimontest.Spec{})
+	served.Tag("held", b.Append(write{}).ID, time.Now(), 0)
+	for range 2 {
+		b.Overwrite(write{})
+	}
+	abandoned := b.AbandonCommit(write{})
+	s.must(store.Remove(t.Context(), s.store, served.Path+"/snapshot/snapshot-1"))
+	s.settle()
+	s.expectClean(abandoned, func(c *orphans.Config) {
+		c.Tables = catalog.Selection{Warehouse: resttest.Warehouse, Database: "db", Settings: server.Settings()}
+	})
 }
