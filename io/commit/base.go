@@ -134,6 +134,7 @@ func readOnce(ctx context.Context, st store.Store, t compaction.Table, check fun
 	if err := b.readOptions(b.Schema.Options); err != nil {
 		return nil, err
 	}
+	b.merge.keepsOrder = b.Bucketed() && compaction.KeepsOrder(b.Schema.Options)
 	if b.Vectors, err = b.readVectors(ctx); err != nil {
 		return nil, err
 	}

@@ -93,6 +93,8 @@ func (m *merger) notes() (notes []string) {
 type mergePolicy struct {
 	targetBytes, fullBytes, minCount int64
 	sorts                            bool
+	// keepsOrder is set where readers take files of one sequence number in the order of the manifests.
+	keepsOrder bool
 }
 
 func readMergePolicy(o paimon.Options) (p mergePolicy, _ error) {
@@ -125,7 +127,7 @@ func (m *merger) merge(ctx context.Context, manifests []paimon.ManifestMeta) ([]
 	return m.mergeRuns(ctx, manifests)
 }
 
-// mergeFully cancels every DELETE. Large manifests that none touches are kept.
+// mergeFully cancels every DELETE. Large manifests that none touches are kept, and come first.
 func (m *merger) mergeFully(ctx context.Context, manifests []paimon.ManifestMeta) ([]paimon.ManifestMeta, error) {
 	deletes, err := m.countDeletes(ctx, manifests)
 	if err != nil {
@@ -149,6 +151,10 @@ func (m *merger) mergeFully(ctx context.Context, manifests []paimon.ManifestMeta
 	}
 	if len(stale) <= 1 && len(deletes) == 0 {
 		return manifests, nil
+	}
+	if m.keepsOrder {
+		first := slices.IndexFunc(manifests, func(manifest paimon.ManifestMeta) bool { return manifest.FileName == stale[0].FileName })
+		kept, stale = kept[:first], manifests[first:]
 	}
 	merged, err := m.rewrite(ctx, stale, deletes)
 	return append(kept, merged...), err

@@ -87,3 +87,17 @@ func TestManifestWithASidecarIsNotMerged(t *testing.T) {
 		t.Errorf("a merge is due: %v, with %q and %v", due, notes, err)
 	}
 }
+
+// pypaimon gives all the files of a bucket one sequence number, so the manifests alone order them.
+func TestMergingManifestsKeepsTheOrderOfABucket(t *testing.T) {
+	f := newFixture(t, "bucket", "1", "bucket-key", "id")
+	for _, files := range []int{1, 40, 1} {
+		f.AppendToBucket("a", 0, func(e *paimon.Entry) { e.File.MinSequenceNumber, e.File.MaxSequenceNumber = 1, 1 }, slices.Repeat([]int{1}, files)...)
+	}
+	want, target := fmt.Sprint(f.BucketIDs()), f.Target()
+	target.Overrides = paimon.Options{"manifest.target-file-size": fmt.Sprint(f.manifests()[1].FileSize), "manifest.full-compaction-threshold-size": "1"}
+	results, _ := must(commit.New(f.Store(), commit.Config{User: "us"})).Apply(t.Context(), target, commit.Change{Kind: paimon.CommitCompact})
+	if got := fmt.Sprint(f.BucketIDs()); !results[0].Committed || got != want {
+		t.Errorf("after %+v the bucket has %q, want %q", results[0], got, want)
+	}
+}
