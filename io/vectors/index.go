@@ -108,12 +108,7 @@ func (x *Index) Without(ctx context.Context, st store.Store, removed map[DataFil
 			entries = append(entries, entry)
 			continue
 		}
-		var kept []paimon.DeletionVectorRange
-		for _, r := range entry.DeletionVectors {
-			if _, gone := removed[DataFile{string(entry.Partition), r.DataFileName}]; !gone {
-				kept = append(kept, r)
-			}
-		}
+		kept := remaining(&entry, removed)
 		if len(kept) == 0 {
 			continue
 		}
@@ -132,6 +127,38 @@ func (x *Index) Without(ctx context.Context, st store.Store, removed map[DataFil
 		entries = append(entries, entry)
 	}
 	return entries, written, nil
+}
+
+// CheckRemoval reads the vectors that [Index.Without] would copy if files left. dir is as in
+// [Index.Read]. With an error comes the position of a file whose index file is at fault.
+func (x *Index) CheckRemoval(ctx context.Context, st store.Store, dir string, files []DataFile) (int, error) {
+	removed, checked := map[DataFile]string{}, map[int]bool{}
+	for _, file := range files {
+		removed[file] = dir
+	}
+	for i, file := range files {
+		at, ok := x.places[file]
+		if !ok || checked[at.entry] {
+			continue
+		}
+		checked[at.entry] = true
+		if kept := remaining(&x.entries[at.entry], removed); len(kept) > 0 {
+			if _, err := extract(ctx, st, store.Join(dir, x.entries[at.entry].FileName), kept); err != nil {
+				return i, err
+			}
+		}
+	}
+	return 0, nil
+}
+
+// remaining returns a copy of those of an entry's ranges whose data files are not removed.
+func remaining(entry *paimon.IndexEntry, removed map[DataFile]string) (kept []paimon.DeletionVectorRange) {
+	for _, r := range entry.DeletionVectors {
+		if _, gone := removed[DataFile{string(entry.Partition), r.DataFileName}]; !gone {
+			kept = append(kept, r)
+		}
+	}
+	return kept
 }
 
 // extract returns an index file with only the given vectors of the one at path,

@@ -136,6 +136,22 @@ func TestADamagedVectorHoldsBackOnlyTheFilesOfItsIndexFile(t *testing.T) {
 	wantEqual(t, "files of the other", len(table.Live("b")), 1)
 }
 
+// A commit that drops one vector of an index file copies the others.
+func TestADamagedVectorOfAFileInAnotherTaskStopsNoOtherBucket(t *testing.T) {
+	s := localSite(t)
+	table := s.bucketed("deletion-vectors.enabled", "true", "target-file-size", "10 kb", "source.split.open-file-cost", "1 b")
+	table.AppendToBucket("a", 0, nil, 3, 5_000, 3)
+	table.AppendToBucket("a", 1, nil, tiny(3)...)
+	table.Delete(1, 5_005)
+	for _, path := range table.Files() {
+		if strings.Contains(path, "/index/index-") {
+			editing(func(b []byte) []byte { b[len(b)-1] ^= 1; return b })(table, path)
+		}
+	}
+	wantError(t, must(compact.Run(t.Context(), s.config())).Err(), "checksum")
+	wantEqual(t, "the files of the buckets", rowsOf(table, 0)+rowsOf(table, 1), "[3 5000 3][9]")
+}
+
 func TestStreamMergesAroundBadFiles(t *testing.T) {
 	s := localSite(t)
 	table := s.create("t")

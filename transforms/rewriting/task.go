@@ -76,6 +76,7 @@ func (r *rewriter) open(ctx context.Context, task compaction.Task, slot *slot) (
 	}
 	result = compaction.Rewrite{Task: task, Dir: outputDir, Vectors: map[string]string{}, Columns: r.columns}
 	job = r.newJob(task, outputDir, slot)
+	keys := make([]vectors.DataFile, len(task.Files))
 	for i, file := range task.Files {
 		input := datafile.Input{Path: store.Join(dirs[i], file.Name), File: file.DataFile()}
 		if digest, err := r.readVector(ctx, &input, task, outputDir); err != nil {
@@ -83,7 +84,11 @@ func (r *rewriter) open(ctx context.Context, task compaction.Task, slot *slot) (
 		} else if digest != "" {
 			result.Vectors[file.Name] = digest
 		}
-		job.Inputs = append(job.Inputs, input)
+		job.Inputs, keys[i] = append(job.Inputs, input), vectorKey(task, file.Name)
+	}
+	// The commit copies the other vectors of their index files. If it could not, all its tasks would fail.
+	if bad, err := r.base.Vectors.CheckRemoval(ctx, r.store, r.base.IndexDir(outputDir), keys); err != nil {
+		return job, result, r.vectorProblems(ctx, task, dirs, bad, err), err
 	}
 	return job, result, nil, nil
 }
