@@ -21,6 +21,8 @@ type Neighbours struct {
 	MaxSequence int64
 	// AfterEqual says that the file before the first has the same lowest number.
 	AfterEqual bool
+	// Unordered is as in a [NeighbourPicker].
+	Unordered bool
 	// Yields is as in a [Bucket].
 	Yields bool
 }
@@ -55,12 +57,12 @@ func (t Task) Number(outputs []paimon.DataFile) {
 
 func bySequence(a, b File) int { return cmp.Compare(a.MinSequence, b.MinSequence) }
 
-// Without returns what can still be merged of a task if some of its files stay. With
-// [Neighbours] that is the longest stretch between those, since a merge across one
+// Without returns what can still be merged of a task if some of its files stay. In a bucket
+// with an order that is the longest stretch between those, since a merge across one
 // would move rows past it.
 func (t Task) Without(stays func(File) bool) Task {
 	rest := t
-	if t.Neighbours == nil {
+	if t.Neighbours == nil || t.Neighbours.Unordered {
 		rest.Files = slices.DeleteFunc(slices.Clone(t.Files), stays)
 		return rest
 	}
@@ -212,7 +214,7 @@ func (b *orderedBucket) cut(from, to int) (tasks []Task) {
 		if left := to - i - 1; left > 0 && (!full || left == 1 || b.equalsNext(i)) {
 			continue
 		}
-		task := Task{Neighbours: &Neighbours{AfterEqual: from > 0 && b.equalsNext(from-1)}}
+		task := Task{Neighbours: &Neighbours{AfterEqual: from > 0 && b.equalsNext(from-1), Unordered: b.Unordered}}
 		for _, f := range b.files[from : i+1] {
 			task.Files, task.Neighbours.MaxSequence = append(task.Files, f.File), max(task.Neighbours.MaxSequence, f.MaxSequence)
 		}

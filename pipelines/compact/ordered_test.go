@@ -240,3 +240,15 @@ func TestAStreamKeepsTheOrderOfBuckets(t *testing.T) {
 		})
 	}
 }
+
+// Its write-only writers read no manifest, so each numbers its rows from 0.
+func TestADamagedFileSeparatesNoneInABucketWithoutAnOrder(t *testing.T) {
+	s := localSite(t)
+	table := s.bucketed("bucket-append-ordered", "false")
+	table.AppendToBucket("a", 0, numbered(0), 300, 300, 100, 1, 1)
+	damaged := table.InOrder("a", 0)[2]
+	path := table.DataPath(damaged)
+	table.Write(path, make([]byte, damaged.File.FileSize))
+	wantError(t, must(compact.Run(t.Context(), s.config())).Err(), path)
+	wantEqual(t, "the files", rowsOf(table, 0), "[100 602]")
+}
