@@ -56,20 +56,25 @@ func ReadBase(ctx context.Context, st store.Store, t compaction.Table) (*Base, e
 // compact. It does not look for another compactor: see [Base.OtherCompactor].
 func ReadCompactable(ctx context.Context, st store.Store, t compaction.Table) (*Base, error) {
 	return readCompactable(ctx, st, t, func(schema *paimon.Schema) error {
-		if len(schema.PrimaryKeys) == 0 {
-			return compaction.CheckAppendTable(schema)
+		if len(schema.PrimaryKeys) == 0 && !compaction.IsBucketed(schema) {
+			return compaction.CheckTable(schema)
 		}
-		return checkKeyed(schema)
+		return checkBuckets(schema)
 	})
 }
 
-// checkKeyed skips a primary-key table with an option that cannot be read. It may be
+// checkBuckets skips a table with buckets that has an option that cannot be read. It may be
 // another job's table, and is then no reason for a run over many to fail.
-func checkKeyed(schema *paimon.Schema) error {
-	_, rulesErr := mergetree.ReadRules(schema)
-	_, pickerErr := sortedruns.ReadPicker(schema)
+func checkBuckets(schema *paimon.Schema) (err error) {
+	if compaction.IsBucketed(schema) {
+		err = compaction.CheckAppendTable(schema)
+	} else {
+		_, rulesErr := mergetree.ReadRules(schema)
+		_, pickerErr := sortedruns.ReadPicker(schema)
+		err = cmp.Or(compaction.CheckKeyedTable(schema), rulesErr, pickerErr)
+	}
 	_, optionsErr := compaction.ReadOptions(schema.Options)
-	if err := cmp.Or(compaction.CheckKeyedTable(schema), rulesErr, pickerErr, optionsErr, new(Base).readOptions(schema.Options)); err != nil {
+	if err := cmp.Or(err, optionsErr, new(Base).readOptions(schema.Options)); err != nil {
 		return compaction.Unsupported(err.Error())
 	}
 	return nil

@@ -252,3 +252,16 @@ func TestADamagedFileSeparatesNoneInABucketWithoutAnOrder(t *testing.T) {
 	wantError(t, must(compact.Run(t.Context(), s.config())).Err(), path)
 	wantEqual(t, "the files", rowsOf(table, 0), "[100 602]")
 }
+
+func TestABucketedTableWithABadOptionFailsNoRunOverMany(t *testing.T) {
+	s := localSite(t)
+	for i, key := range []string{"compaction.min.file-num", "commit.timeout", "row-tracking.enabled"} {
+		table := s.create(fmt.Sprint("t", i), "bucket", "2", "bucket-key", "id", key, "x")
+		table.AppendToBucket("a", 0, nil, 1)
+	}
+	config := s.config()
+	config.Tables = catalog.Selection{Warehouse: s.root, AllDatabases: true}
+	for _, got := range run(t, config).Tables {
+		wantEqual(t, got.Reason, got.Status, compaction.Skipped)
+	}
+}
