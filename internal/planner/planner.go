@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
@@ -30,6 +31,8 @@ type Config struct {
 	// IdleSince, unless zero, leaves partitions alone that have a newer file.
 	// Only its wall-clock reading counts.
 	IdleSince time.Time
+	// Launched, unless zero, is when the job began. What was compacted since does not count as newer.
+	Launched time.Time
 	// Now, in the writers' zone, says which partitions have expired.
 	Now time.Time
 	// A part ends with the task that takes it to either limit.
@@ -193,10 +196,14 @@ func (p *Planner) findBusyPartitions(ctx context.Context) error {
 	}
 	// Writers record their wall clock as though it were UTC.
 	_, offset := p.config.IdleSince.Zone()
-	cutoff := p.config.IdleSince.UnixMilli() + int64(offset)*1000
+	cutoff, launched := p.config.IdleSince.UnixMilli()+int64(offset)*1000, int64(math.MaxInt64)
+	if !p.config.Launched.IsZero() {
+		launched = p.config.Launched.UnixMilli() + int64(offset)*1000
+	}
 	p.busy = map[string]bool{}
 	_, err := p.base.Table.LiveEntries(ctx, p.base.Snapshot, table.Filter{}, func(e paimon.Entry) error {
-		if created := e.File.CreationTimeMillis; created != nil && *created > cutoff {
+		compacted := e.File.FileSource != nil && *e.File.FileSource == paimon.SourceCompact
+		if created := e.File.CreationTimeMillis; created != nil && *created > cutoff && (!compacted || *created < launched) {
 			p.busy[string(e.Partition)] = true
 		}
 		return nil

@@ -149,7 +149,7 @@ func (c Config) planParams(launched time.Time) planning.Params {
 	params := planning.Params{Selection: c.Partitions, Policy: c.Policy, PartFiles: c.CommitFiles, TimeZone: c.zone(), Buckets: c.bucketPolicy(launched)}
 	// Validate reports a zone that cannot be loaded.
 	if zone, err := action.LoadZone(c.TimeZone); err == nil && c.PartitionIdleTime > 0 {
-		params.IdleSince = launched.Add(-c.PartitionIdleTime).In(zone)
+		params.IdleSince, params.Launched = launched.Add(-c.PartitionIdleTime).In(zone), launched
 	}
 	return params
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/lakedredge/dredge/internal/testkit/appendtest"
 	"github.com/lakedredge/dredge/io/catalog"
@@ -264,4 +265,15 @@ func TestABucketedTableWithABadOptionFailsNoRunOverMany(t *testing.T) {
 	for _, got := range run(t, config).Tables {
 		wantEqual(t, got.Reason, got.Status, compaction.Skipped)
 	}
+}
+
+func TestARunsOwnFilesMakeNoPartitionBusy(t *testing.T) {
+	s := localSite(t)
+	table := s.bucketed()
+	table.AppendToBucket("a", 0, func(e *paimon.Entry) { e.File.CreationTimeMillis = new(int64(1)) }, tiny(3*128)...)
+	check, config := keepsOrder(t, table), s.config()
+	config.CommitFiles, config.PartitionIdleTime = 100, time.Hour
+	wantEqual(t, "files left as busy", left(run(t, config), compaction.LeftBusy), 0)
+	wantEqual(t, "files", len(table.Live()), 1)
+	check()
 }

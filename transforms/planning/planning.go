@@ -48,6 +48,9 @@ type Params struct {
 	// after it. Paimon's writers record their wall clock without a zone, so give
 	// it in their zone.
 	IdleSince time.Time
+	// Launched is for a job that plans more than once. A file that was compacted since then
+	// does not count against IdleSince, or the job's own would.
+	Launched time.Time
 	// TimeZone is that of the tables' writers, for compaction.skip-expired-partitions:
 	// see [action.LoadZone]. By default it is each worker's own.
 	TimeZone string
@@ -89,6 +92,9 @@ func Plan(s beam.Scope, env transforms.Env, tables beam.PCollection, params Para
 	if !params.IdleSince.IsZero() {
 		fn.IdleSince = params.IdleSince.Format(time.RFC3339Nano)
 	}
+	if !params.Launched.IsZero() {
+		fn.LaunchedMillis = params.Launched.UnixMilli()
+	}
 	planned := beam.ParDo(s, fn, parts.Spread(s, env, tables))
 	lanes.Sink(s, beam.ParDo(s, countFn, planned))
 	return planned, nil
@@ -102,12 +108,13 @@ type planFn struct {
 	Selection compaction.Selection
 	Policy    compaction.Policy
 	// IdleSince is text, which keeps its zone on the way to a worker.
-	IdleSince   string
-	TimeZone    string
-	PartFiles   int
-	PartBytes   int64
-	Buckets     compaction.BucketPolicy
-	PartBuckets int
+	IdleSince      string
+	LaunchedMillis int64
+	TimeZone       string
+	PartFiles      int
+	PartBytes      int64
+	Buckets        compaction.BucketPolicy
+	PartBuckets    int
 }
 
 func (fn *planFn) ProcessElement(ctx context.Context, t compaction.Table, emit func(compaction.Part)) error {
@@ -196,6 +203,9 @@ func (fn *planFn) scan(ctx context.Context, t compaction.Table, base *commit.Bas
 	}
 	if lanes.Count(fn.Env) > 1 {
 		config.Spread = fn.Env.Spread
+	}
+	if fn.LaunchedMillis != 0 {
+		config.Launched = time.UnixMilli(fn.LaunchedMillis)
 	}
 	if fn.IdleSince != "" {
 		if config.IdleSince, err = time.Parse(time.RFC3339Nano, fn.IdleSince); err != nil {
