@@ -26,11 +26,11 @@ func TestASmallTableCostsFewRequests(t *testing.T) {
 			s.create("t", paimontest.Spec{}).Append(write{})
 			return nil
 		}},
-		"orphans": {most: 15, create: func(s *site) []string {
+		"orphans": {most: 16, create: func(s *site) []string {
 			_, abandoned := s.plain()
 			return abandoned
 		}},
-		"tags, branches, changelogs and schemas": {most: 18, create: func(s *site) []string {
+		"tags, branches, changelogs and schemas": {most: 19, create: func(s *site) []string {
 			b, abandoned := s.plain()
 			for i := 1; i <= 3; i++ {
 				b.Tag(fmt.Sprint("v", i), int64(i))
@@ -41,7 +41,7 @@ func TestASmallTableCostsFewRequests(t *testing.T) {
 			b.Expire(paimontest.Expiry{Retain: 1, KeepChangelogs: true})
 			return abandoned
 		}},
-		"two pages of files, and a tag": {most: 19, create: func(s *site) []string {
+		"two pages of files, and a tag": {most: 20, create: func(s *site) []string {
 			w := paimontest.Workload{LiveFiles: 1000, Orphans: 10, Partitions: 10, Snapshots: 10}
 			s.must(paimontest.Generate(s.t.Context(), s.store, s.rootOf("t"), w))
 			s.write("tag/tag-first", s.read("snapshot/snapshot-1"))

@@ -94,16 +94,26 @@ func (b *branchView) roots() []*root {
 // listRoots lists the snapshots of all branches, and only then their tags and
 // changelogs. Tagging and expiry copy a snapshot into those folders before they
 // delete it, so in this order a root on the move is seen at least once.
+//
+// A rollback or a fast-forward moves a root the other way, which shows when the
+// snapshots are read after all that. A shared listing may vouch for them before it
+// reaches the tags. So the tags that were listed with the snapshots count too: one
+// that has gone since calls for another round.
 func listRoots(ctx context.Context, t *table.Table, branches []string, workers int) ([]*branchView, error) {
 	views := []*branchView{{table: t}}
 	for _, name := range branches {
 		views = append(views, &branchView{table: t.Branch(name)})
 	}
-	listAfresh(t)
-	err := par.Each(ctx, workers, len(views), func(ctx context.Context, i int) error { return views[i].listSnapshots(ctx) })
+	shared, earlierTags := listAfresh(t), make([][]string, len(views))
+	err := par.Each(ctx, workers, len(views), func(ctx context.Context, i int) (err error) {
+		if err = views[i].listSnapshots(ctx); err == nil && shared {
+			earlierTags[i], err = views[i].table.TagNames(ctx)
+		}
+		return err
+	})
 	if err == nil {
 		listAfresh(t)
-		err = par.Each(ctx, workers, len(views), func(ctx context.Context, i int) error { return views[i].listCopies(ctx) })
+		err = par.Each(ctx, workers, len(views), func(ctx context.Context, i int) error { return views[i].listCopies(ctx, earlierTags[i]) })
 	}
 	return views, err
 }
@@ -133,12 +143,14 @@ func (b *branchView) listSnapshots(ctx context.Context) error {
 	return nil
 }
 
-func (b *branchView) listCopies(ctx context.Context) error {
+func (b *branchView) listCopies(ctx context.Context, earlierTags []string) error {
 	names, err := b.table.TagNames(ctx)
 	if err != nil {
 		return err
 	}
-	for _, name := range names {
+	names = append(names, earlierTags...)
+	slices.Sort(names)
+	for _, name := range slices.Compact(names) {
 		b.tags = append(b.tags, newRoot(b.table, rootName{Kind: tagRoot, Tag: name}))
 	}
 	ids, err := b.table.ChangelogIDs(ctx)

@@ -113,8 +113,13 @@ func mark(ctx context.Context, req format.MarkRequest, order *Order, use func([]
 }
 
 func (m *marking) run(ctx context.Context) (err error) {
-	// An old listing will do: a round is the last only if it ends by finding the branches that it read.
-	if m.branches, err = lastBranches(ctx, m.table); err != nil {
+	// An old listing lacks a new branch, which may be fast-forwarded and dropped before the
+	// round ends. So it will do only if nothing is marked yet, when another round must follow.
+	branches := listBranches
+	if len(m.Whole)+len(m.Partial) == 0 {
+		branches = lastBranches
+	}
+	if m.branches, err = branches(ctx, m.table); err != nil {
 		return err
 	}
 	for range maxRounds {

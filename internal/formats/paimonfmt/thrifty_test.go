@@ -147,6 +147,74 @@ func TestSharedListingsMissNoRootOnTheMove(t *testing.T) {
 	}
 }
 
+// torn is a store whose flat listing of a table reaches the tags a call later than the
+// snapshots, as a real server's page may.
+type torn struct {
+	store.Store
+	root string
+}
+
+func (s torn) List(ctx context.Context, req store.ListRequest) (store.Page, error) {
+	if !req.Recursive || req.Dir != s.root {
+		return s.Store.List(ctx, req)
+	}
+	first, second := req, req
+	first.Before, second.After = "tag", "tag"
+	page, err := s.Store.List(ctx, first)
+	if err != nil {
+		return page, err
+	}
+	rest, err := s.Store.List(ctx, second)
+	return store.Page{Entries: append(page.Entries, rest.Entries...)}, err
+}
+
+// A recheck's first round can be its last, so that round alone must find a root that has
+// brought files back, though it becomes the main branch's newest snapshot meanwhile.
+func TestARecheckMissesNoNewRootOnTheMove(t *testing.T) {
+	const snapshot, schema = "/snapshot/snapshot-3", "/schema/schema-0"
+	for name, files := range map[string][]string{
+		"from a tag":          {"/tag/tag-late"},
+		"from a branch's tag": {"/branch/branch-side/tag/tag-late"},
+		"from a new branch":   {"/branch/branch-late" + snapshot, "/branch/branch-late" + schema},
+	} {
+		for _, size := range sizes {
+			t.Run(fmt.Sprint(name, ", ", size), func(t *testing.T) {
+				for n, reached := 0, true; reached && !t.Failed(); n++ {
+					s := newSubject(t)
+					read := func(file string) []byte {
+						data, err := s.store.ReadFile(t.Context(), s.Root()+file, 1<<20)
+						s.must(err)
+						return data
+					}
+					s.CreateBranch("side", "").Append(write{})
+					s.Append(write{})
+					contents := [][]byte{read(snapshot), read(schema)}
+					s.Rollback(2)
+					revived := s.Orphans()
+					s.Append(write{})
+					s.settle()
+					s.must(s.mark(s.store, size))
+					for i, file := range files {
+						s.must(s.store.WriteFile(t.Context(), s.Root()+file, contents[i], store.IfAbsent))
+					}
+					reached = false
+					s.must(s.mark(torn{storetest.Wrap(s.store, func(call storetest.Call) error {
+						if call.Seq == n {
+							reached = true
+							s.must(s.store.WriteFile(t.Context(), s.Root()+snapshot, contents[0], store.Overwrite))
+							for _, file := range files {
+								s.must(store.Remove(t.Context(), s.store, s.Root()+file))
+							}
+						}
+						return nil
+					}), s.Root()}, size))
+					s.expectMarked(revived)
+				}
+			})
+		}
+	}
+}
+
 // listings passes on each listing, after giving it to a function that may change it.
 type listings struct {
 	store.Store
@@ -184,8 +252,8 @@ func TestARoundListsInOrderThoughListingsAreShared(t *testing.T) {
 		if got, want := s.trace(s.store, size), slices.Concat([]string{"/branch/"}, round, round); !slices.Equal(got, want) {
 			t.Errorf("marking listed %q, want %q", got, want)
 		}
-		if got := s.trace(s.store, size); !slices.Equal(got, round) {
-			t.Errorf("the recheck listed %q, want %q", got, round)
+		if got, want := s.trace(s.store, size), slices.Concat([]string{"/branch/"}, round); !slices.Equal(got, want) {
+			t.Errorf("the recheck listed %q, want %q", got, want)
 		}
 	}
 }
