@@ -58,7 +58,7 @@ func TestASmallTableCostsFewRequests(t *testing.T) {
 				first.Append(write{})
 				want := slices.Concat(first.AbandonCommit(write{}), c.create(s))
 				s.settle()
-				trace := s.traceBeyondOneRead(s.rootOf("t"))
+				trace := s.traceBeyondOneRead(s.rootOf("t"), want)
 				s.expectClean(want, serially)
 				if got := trace(); len(got) > c.most || len(got) == 0 {
 					t.Errorf("%d requests, want at most %d:\n%s", len(got), c.most, strings.Join(got, "\n"))
@@ -69,15 +69,21 @@ func TestASmallTableCostsFewRequests(t *testing.T) {
 }
 
 // traceBeyondOneRead notes the requests for a table, but for the first read of each file, and for deletes after the first.
-func (s *site) traceBeyondOneRead(root string) func() []string {
+func (s *site) traceBeyondOneRead(root string, planned []string) func() []string {
 	var (
 		mu    sync.Mutex
 		trace []string
 		seen  = map[string]bool{}
+		// A run tries out S3's conditional deletes on one orphan, of whichever table comes first.
+		probed bool
 	)
 	s.bucket.Inject(func(req storetest.Request) *storetest.Fault {
 		mu.Lock()
 		defer mu.Unlock()
+		if req.Kind == storetest.StatRequest && !probed && slices.Contains(planned, req.Path) {
+			probed = true
+			return nil
+		}
 		line := fmt.Sprint(req.Kind, " ", req.Path)
 		if req.Kind == storetest.DeleteRequest {
 			line = "delete"
