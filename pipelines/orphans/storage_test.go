@@ -103,6 +103,19 @@ func TestAFailedPageHidesNoTableAtAnExternalRoot(t *testing.T) {
 	}))
 }
 
+// unshared is a store on which a small table is marked as a large one is, folder by folder.
+type unshared struct{ store.Store }
+
+func (u unshared) Traits(path string) store.Traits {
+	traits := u.Store.Traits(path)
+	traits.CompleteListing = false
+	return traits
+}
+
+func init() {
+	store.RegisterWrapper("unshared", func(inner store.Store, _ string) (store.Store, error) { return unshared{inner}, nil })
+}
+
 func TestListRequestsFollowObjectsNotFolders(t *testing.T) {
 	const objects = 12_000
 	for name, dir := range map[string]func(int) string{
@@ -117,7 +130,10 @@ func TestListRequestsFollowObjectsNotFolders(t *testing.T) {
 			s.settle()
 			lists := func() (int, orphans.Result) {
 				s.bucket.ResetCounts()
-				result, err := orphans.Run(t.Context(), s.config(dryRun))
+				// Marking must cost the same before the table has grown and after.
+				result, err := orphans.Run(t.Context(), s.config(dryRun, func(c *orphans.Config) {
+					c.Runner.Store.Wrappers = append(slices.Clone(c.Runner.Store.Wrappers), store.Plugin{Name: "unshared"})
+				}))
 				s.must(err)
 				return s.bucket.Counts()[storetest.ListRequest], result
 			}
