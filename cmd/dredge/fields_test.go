@@ -110,6 +110,9 @@ func TestFieldsInMessagesExistAndHaveFlags(t *testing.T) {
 	named := map[string]bool{}
 	reference := regexp.MustCompile(`\{((?:\w+\.)*[A-Z]\w*)\}`)
 	for _, l := range libraryLiterals(t) {
+		if strings.HasPrefix(l.text, `"%{`) { // Kerberos has parameters of this form.
+			continue
+		}
 		for _, match := range reference.FindAllStringSubmatch(l.text, -1) {
 			if named[match[1]] = true; !l.spelled {
 				t.Errorf("%s does not go through package field: %s", l.at, l.text)

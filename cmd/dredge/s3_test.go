@@ -80,7 +80,7 @@ func TestAPlantedSecretAppearsNowhere(t *testing.T) {
 		})
 	}
 
-	deny(storetest.ListRequest, "customers/tag")
+	deny(storetest.ListRequest, "customers/branch")
 	dredge(exitPartial, shop, "remove_orphan_files --table_conf mystery="+core+" --plan "+dir+"/plan --audit_log "+dir+" --runner prism --output json")
 	deny(storetest.DeleteRequest, "/manifest/")
 	log := dredge(exitPartial, conf, "apply "+dir+"/plan --audit_log "+l.Root+"/logs/ --output json").applied(t).AuditLog

@@ -17,7 +17,7 @@ const maxRanges = 1024
 
 // errClusteredStream skips a table with incremental clustering in a stream.
 var errClusteredStream error = compaction.Unsupported("it has clustering.incremental=true, and is clustered only by batch runs, as in Paimon; " +
-	"run compact without --streaming, or maintain")
+	"compact it in a batch, or with maintain")
 
 // sorts plans a table whose rows are sorted: a task for each partition, in the job's own order
 // or by incremental clustering.

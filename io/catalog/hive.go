@@ -51,7 +51,7 @@ func (c *hiveCatalog) Close() {
 func (c *hiveCatalog) remarks() remarks { return c.noted }
 
 func (c *hiveCatalog) warnf(format string, args ...any) {
-	c.noted.warnings = append(c.noted.warnings, store.Redact(fmt.Sprintf(field.Text(format), args...)))
+	c.noted.warnings = append(c.noted.warnings, store.Redact(fmt.Sprintf(format, args...)))
 }
 
 func (c *hiveCatalog) Tables(ctx context.Context, database, name string) ([]Table, error) {
@@ -219,7 +219,7 @@ func (c *hiveCatalog) oneOf(sharing []Table) []Table {
 	}
 	i := slices.IndexFunc(sharing, func(t Table) bool { return sameName(t, namedByFolder(t.Path)) })
 	if i < 0 {
-		c.warnf("the tables %s are left out, since they share %q; select the one that its writers name, with {Table}", quoted(names), sharing[0].Path)
+		c.warnf(field.Text("the tables %s are left out, since they share %q; select the one that its writers name, with {Table}"), quoted(names), sharing[0].Path)
 		c.noted.leftOut = append(c.noted.leftOut, sharing...)
 		reason := fmt.Sprintf(field.Text("the tables %s share its folder; select the one that its writers name, with {Table}"), quoted(names))
 		for _, t := range sharing {

@@ -20,7 +20,7 @@ const (
 )
 
 // LeftFewRuns is why the new files of a table with incremental clustering stay as they are.
-const LeftFewRuns = "too few sorted runs in the partition to cluster them yet; --compact_strategy full does"
+const LeftFewRuns = "too few sorted runs in the partition to cluster them yet; a full compaction would"
 
 // Order says how the rows of an append table are sorted. The zero value leaves them unsorted.
 type Order struct {

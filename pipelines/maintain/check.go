@@ -232,7 +232,7 @@ func (s *subject) takeShares(r health.Report) {
 		case share.Holder == health.HeldByConsumer:
 			s.consumerBytes[share.Name] = share.Bytes
 		case share.Holder == health.HeldByBranch && s.writeOnly:
-			s.check.note = cmp.Or(s.check.note, fmt.Sprintf("branches are not maintained, and the branch %q has files of its own; use dredge compact and expire_snapshots with --branch", share.Name))
+			s.check.note = cmp.Or(s.check.note, fmt.Sprintf("branches are not maintained, and the branch %q has files of its own; run compact and expire_snapshots on that branch", share.Name))
 		case share.Holder == health.Undecided, s.hasOwnOrphanRules() && (share.Holder == health.RecentOrphans || share.Holder == health.Unrecognized):
 			doubtful = true
 		}
