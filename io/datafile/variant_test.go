@@ -71,7 +71,7 @@ func randomVariant(random *rand.Rand, depth int) any {
 }
 
 func randomShape(random *rand.Rand, depth int) string {
-	scalars := []string{"VARIANT", "BOOLEAN", "TINYINT", "INT", "BIGINT", "FLOAT", "DOUBLE", "STRING", "BYTES", "DATE", "TIMESTAMP(3)", "DECIMAL(5, 2)", "DECIMAL(30, 1)"}
+	scalars := []string{"VARIANT", "BOOLEAN", "TINYINT", "INT", "BIGINT", "FLOAT", "DOUBLE", "STRING", "BYTES", "DATE", "TIMESTAMP(6)", "DECIMAL(5, 2)", "DECIMAL(30, 1)"}
 	switch kind := random.IntN(4); {
 	case depth == 0 || kind == 0:
 		return `"` + scalars[random.IntN(len(scalars))] + `"`
@@ -240,12 +240,24 @@ func TestAVariantThatCannotBeMovedExactlyIsNamed(t *testing.T) {
 		"a field twice":         {object, record{0: "\x02\x01\x00\x00\x01\x00", 1: nameA, 2: one}, "malformed"},
 		"a field with no name":  {object, record{1: noNames, 2: one}, `lacks the shredded field "a"`},
 		"a column of times":     {shreddedAs(typeOf("TIME(3)")), record{0: null, 1: noNames}, "shreds a VARIANT into"},
+		"a column of millis":    {shreddedAs(typeOf("TIMESTAMP(3)")), record{0: null, 1: noNames}, "shreds a VARIANT into"},
 		"a column that is more": {append(fieldsOf("x INT", "metadata BYTES"), object[2]), record{1: noNames}, "as a VARIANT is stored"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			in := variantInput(t, c.group, c.row)
 			expectVerdict(t, datafile.Job{Schema: variants, Options: shredding(textsShape), Inputs: []datafile.Input{in}}, datafile.ErrUnsupported, in.Path, c.reason)
 		})
+	}
+}
+
+// Paimon reads the milliseconds of a typed column as microseconds.
+func TestNoVariantIsShreddedIntoMilliseconds(t *testing.T) {
+	in := variantInput(t, plainVariant, encodeVariant(1))
+	for _, shape := range []string{`"TIMESTAMP(0)"`, `"TIMESTAMP(3)"`, `"TIMESTAMP(3) WITH LOCAL TIME ZONE"`} {
+		_, err := tryMerge(t, datafile.Job{Schema: variants, Options: shredding(shape), Inputs: []datafile.Input{in}})
+		if !errors.Is(err, datafile.ErrUnsupported) || datafile.IsInputFault(err) {
+			t.Errorf("%s gave %v", shape, err)
+		}
 	}
 }
 

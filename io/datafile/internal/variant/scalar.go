@@ -31,7 +31,6 @@ var (
 		parquet.Types.Boolean: paimon.TypeBoolean, parquet.Types.Int32: paimon.TypeInt, parquet.Types.Int64: paimon.TypeBigInt,
 		parquet.Types.Float: paimon.TypeFloat, parquet.Types.Double: paimon.TypeDouble, parquet.Types.ByteArray: paimon.TypeVarBinary,
 	}
-	timestampDigits = map[schema.TimeUnitType]int{schema.TimeUnitMillis: 3, schema.TimeUnitMicros: 6}
 )
 
 func scalarOf(leaf *schema.PrimitiveNode) (*scalar, error) {
@@ -50,10 +49,12 @@ func scalarOf(leaf *schema.PrimitiveNode) (*scalar, error) {
 			s.kind = integerKinds[logical.BitWidth()]
 		}
 	case schema.TimestampLogicalType:
-		if s.precision = timestampDigits[logical.TimeUnit()]; s.precision > 0 && logical.IsAdjustedToUTC() {
-			s.kind = paimon.TypeTimestampLTZ
-		} else if s.precision > 0 {
-			s.kind = paimon.TypeTimestamp
+		// Paimon takes any unit for microseconds when it puts a value together, but not when it
+		// casts a field. So moving a value into or out of another unit would change what is read.
+		if micros := logical.TimeUnit() == schema.TimeUnitMicros; micros && logical.IsAdjustedToUTC() {
+			s.kind, s.precision = paimon.TypeTimestampLTZ, 6
+		} else if micros {
+			s.kind, s.precision = paimon.TypeTimestamp, 6
 		}
 	case schema.DecimalLogicalType:
 		if s.bigEndian = physical == parquet.Types.FixedLenByteArray; s.bigEndian {
@@ -86,14 +87,6 @@ func signed(data []byte) int64 {
 	return int64(unsigned(data)) << unused >> unused
 }
 
-// ticks returns the microseconds in a unit of a timestamp.
-func (s *scalar) ticks() int64 {
-	if s.precision == 3 {
-		return 1000
-	}
-	return 1
-}
-
 // appendValue appends a typed value in binary form, as Java reads it: a number gets the
 // narrowest type that holds it.
 func (s *scalar) appendValue(to, typed []byte) ([]byte, error) {
@@ -117,15 +110,10 @@ func (s *scalar) appendValue(to, typed []byte) ([]byte, error) {
 		return append(appendUnsigned(append(to, primitive(typeString)), len(typed), 4), typed...), nil
 	case paimon.TypeDecimal:
 		return s.appendDecimal(to, typed)
-	case paimon.TypeTimestamp, paimon.TypeTimestampLTZ:
-		kind, micros := typeTimestamp, signed(typed)*s.ticks()
-		if s.kind == paimon.TypeTimestamp {
-			kind = typeTimestampNTZ
-		}
-		if micros/s.ticks() != signed(typed) {
-			return nil, errMalformed
-		}
-		return binary.LittleEndian.AppendUint64(append(to, primitive(kind)), uint64(micros)), nil
+	case paimon.TypeTimestamp:
+		return append(append(to, primitive(typeTimestampNTZ)), typed...), nil
+	case paimon.TypeTimestampLTZ:
+		return append(append(to, primitive(typeTimestamp)), typed...), nil
 	}
 	step := 0
 	for signed(typed[:1<<step]) != signed(typed) {
@@ -203,11 +191,6 @@ func (b *shredder) candidate(s *scalar, value []byte) ([]byte, bool) {
 		if b.number = extend(payload[1:]); s.bigEndian {
 			slices.Reverse(b.number[:s.width])
 		}
-	case paimon.TypeTimestamp, paimon.TypeTimestampLTZ:
-		if len(payload) != 8 {
-			return nil, false
-		}
-		binary.LittleEndian.PutUint64(b.number[:], uint64(signed(payload)/s.ticks()))
 	default:
 		if len(payload) == 0 {
 			return nil, false

@@ -90,7 +90,8 @@ func (s *shapeJSON) UnmarshalJSON(data []byte) error {
 		for i, f := range nested.Fields {
 			s.Fields = append(s.Fields, paimon.Field{ID: i, Name: f.Name, Type: f.Type.DataType})
 		}
-	case s.Kind == paimon.TypeUnknown || s.Kind == paimon.TypeTime || s.Precision > 6 && s.Kind != paimon.TypeDecimal:
+	case s.Kind == paimon.TypeUnknown || s.Kind == paimon.TypeTime,
+		(s.Kind == paimon.TypeTimestamp || s.Kind == paimon.TypeTimestampLTZ) && (s.Precision <= 3 || s.Precision > 6):
 		return pqfile.Unsupported("dredge does not shred a VARIANT into %q", nested.Type)
 	}
 	return nil
