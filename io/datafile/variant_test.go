@@ -261,6 +261,38 @@ func TestNoVariantIsShreddedIntoMilliseconds(t *testing.T) {
 	}
 }
 
+// objectOf returns an object of nulls whose fields are in the order given.
+func objectOf(names []string) record {
+	n := byte(len(names))
+	metadata, value, text := []byte{1, n, 0}, []byte{2, n}, ""
+	for i, name := range names {
+		text += name
+		metadata, value = append(metadata, byte(len(text))), append(value, byte(i))
+	}
+	for offset := range n + 1 {
+		value = append(value, offset)
+	}
+	return record{0: string(value) + strings.Repeat("\x00", len(names)), 1: string(metadata) + text}
+}
+
+// Up to 2.0, Paimon sorts an object's names as UTF-16, and from 32 on finds them by bisection.
+func TestTheNamesOfALargeObjectStayInTheirWritersOrder(t *testing.T) {
+	for _, letters := range []int{28, 29} {
+		names := append(strings.Split("ABCDEFGHIJKLMNOPQRSTUVWXYZabc"[:letters], ""), "é", "😀", "（")
+		row := objectOf(names)
+		options := shredding(`{"type":"ROW","fields":[{"name":"absent","type":"INT"}]}`)
+		shredded := merge(t, datafile.Job{Schema: variants, Options: options, Inputs: []datafile.Input{variantInput(t, plainVariant, row)}}).inputs()
+		if got := readFile(shredded[0].Path).columns()[2][0].value.(parquet.ByteArray); string(got) != row[0] {
+			t.Errorf("%d fields are stored as %x, want %x", len(names), []byte(got), row[0])
+		}
+		if job := (datafile.Job{Schema: variants, Inputs: shredded}); len(names) < 32 {
+			merge(t, job)
+		} else {
+			expectVerdict(t, job, datafile.ErrUnsupported, shredded[0].Path, "order")
+		}
+	}
+}
+
 func TestAGarbledVariantIsShreddedOrRefused(t *testing.T) {
 	random, refused := rand.New(rand.NewPCG(1, 1)), 0
 	const tries = 300

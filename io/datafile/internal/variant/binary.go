@@ -131,21 +131,18 @@ type member struct {
 	id, offset int
 }
 
-// enclose makes the values from start on into an object, or into an array if names is nil.
-func enclose(data []byte, start int, members []member, names *dictionary) ([]byte, error) {
+// enclose makes the values from start on into an object or an array, with its members in the order given.
+func enclose(data []byte, start int, members []member, basic int) []byte {
 	size, countWidth, idWidth := len(data)-start, 1, 0
 	if len(members) > 255 {
 		countWidth = 4
 	}
 	offsetWidth := widthOf(size)
 	first := basicArray | (offsetWidth-1)<<2 | countWidth/4<<4
-	if names != nil {
-		slices.SortFunc(members, func(a, b member) int { return bytes.Compare(names.names[a.id], names.names[b.id]) })
+	if basic == basicObject {
 		idWidth = 1
-		for i, m := range members {
-			if idWidth = max(idWidth, widthOf(m.id)); i > 0 && bytes.Equal(names.names[m.id], names.names[members[i-1].id]) {
-				return nil, errMalformed
-			}
+		for _, m := range members {
+			idWidth = max(idWidth, widthOf(m.id))
 		}
 		first = basicObject | (offsetWidth-1)<<2 | (idWidth-1)<<4 | countWidth/4<<6
 	}
@@ -160,7 +157,7 @@ func enclose(data []byte, start int, members []member, names *dictionary) ([]byt
 		header = appendUnsigned(header, m.offset, offsetWidth)
 	}
 	appendUnsigned(header, size, offsetWidth)
-	return data, nil
+	return data
 }
 
 // dictionary is a variant's metadata: the names of its objects' fields.
@@ -216,6 +213,34 @@ func (d *dictionary) idOf(name string) (int, error) {
 		return id, nil
 	}
 	return 0, pqfile.Unsupported("it holds a VARIANT whose metadata lacks the shredded field %q", name)
+}
+
+// sort puts an object's fields in the order of their names. Up to 2.0, Paimon sorts names as
+// UTF-16, and bisects a large object to find one. Other readers do so in the order of UTF-8.
+// Where the two differ, either order would hide a field from some of them.
+func (d *dictionary) sort(fields []member) error {
+	const bisected = 32
+	slices.SortFunc(fields, func(a, b member) int { return bytes.Compare(d.names[a.id], d.names[b.id]) })
+	for i := 1; i < len(fields); i++ {
+		switch a, b := d.names[fields[i-1].id], d.names[fields[i].id]; {
+		case bytes.Equal(a, b):
+			return errMalformed
+		case len(fields) >= bisected && swapInUTF16(a, b):
+			return pqfile.Unsupported("it holds a VARIANT with the fields %.40q and %.40q, on whose order readers disagree", a, b)
+		}
+	}
+	return nil
+}
+
+// swapInUTF16 is given names in the order of UTF-8. UTF-16 puts the characters above U+FFFF,
+// which start at 0xf0, before those from U+E000, which start at 0xee.
+func swapInUTF16(a, b []byte) bool {
+	for i := range min(len(a), len(b)) {
+		if a[i] != b[i] {
+			return a[i] >= 0xee && a[i] < 0xf0 && b[i] >= 0xf0
+		}
+	}
+	return false
 }
 
 // check walks a value. Java does so whenever it reads a shredded column,

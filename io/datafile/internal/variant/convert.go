@@ -205,7 +205,11 @@ func (c *Converter) assembleObject(n *node, rest []byte, hasRest bool, rep int16
 			return err
 		}
 	}
-	return c.enclose(start, first, &c.names)
+	if err := c.names.sort(c.members[first:]); err != nil {
+		return err
+	}
+	c.enclose(start, first, basicObject)
+	return nil
 }
 
 // appendFields adds the fields of an object that were not shredded.
@@ -238,10 +242,8 @@ func (c *Converter) appendFields(n *node, rest []byte, start int) error {
 func (c *Converter) assembleArray(n *node, rep int16) error {
 	start, first := len(c.value), len(c.members)
 	if c.peek(n.typed.from) == n.typedDef {
-		if err := c.skip(n.typed, n.typedDef, rep); err != nil {
-			return err
-		}
-		return c.enclose(start, first, nil)
+		c.enclose(start, first, basicArray)
+		return c.skip(n.typed, n.typedDef, rep)
 	}
 	for more := true; more; more = rep == c.Rep+n.rep {
 		c.members = append(c.members, member{offset: len(c.value) - start})
@@ -250,13 +252,12 @@ func (c *Converter) assembleArray(n *node, rep int16) error {
 		}
 		_, rep = c.in.Peek(n.typed.from)
 	}
-	return c.enclose(start, first, nil)
+	c.enclose(start, first, basicArray)
+	return nil
 }
 
-func (c *Converter) enclose(start, firstMember int, names *dictionary) (err error) {
-	c.value, err = enclose(c.value, start, c.members[firstMember:], names)
-	c.members = c.members[:firstMember]
-	return err
+func (c *Converter) enclose(start, firstMember, basic int) {
+	c.value, c.members = enclose(c.value, start, c.members[firstMember:], basic), c.members[:firstMember]
 }
 
 // write puts the variant at hand in the output's leaves.
@@ -348,7 +349,8 @@ func (c *Converter) shredObject(n *node, value []byte, rep int16) error {
 	}
 	if len(c.members) == 0 {
 		c.out.Put(n.value, c.Def+n.def, rep, nil)
-	} else if c.rest, err = enclose(c.rest, 0, c.members, &c.names); err == nil {
+	} else {
+		c.rest = enclose(c.rest, 0, c.members, basicObject) // They keep their writer's order.
 		c.put(n.value, c.rest, rep)
 	}
 	for i := 0; i < len(n.fields) && err == nil; i++ {
