@@ -221,7 +221,7 @@ func TestInteropVariantsAreKeptHoweverTheyAreShredded(t *testing.T) {
 		if c.seed%4 == 3 {
 			configured = "parquet." + configured
 		}
-		c.next.Files, c.next.Plain = 1, c.seed%2 == 1 // Paimon 1 fails to shred dates.
+		c.next.Files, c.next.Plain = 1, c.seed%2 == 1 // Paimon 1 fails to shred dates and bytes.
 		c.create(nil, "v VARIANT", "sure VARIANT NOT NULL", "r ROW<n INT, w VARIANT>", "list ARRAY<VARIANT>", "m MAP<STRING, ROW<x VARIANT>>")
 		shred := func() {
 			ok(c.java.Alter(c.table, oracle.SetOption(configured, shapeOf("v "+c.randomShape(2), "sure "+pick(c.random, c.randomShape(0), "STRING")))))
@@ -231,7 +231,8 @@ func TestInteropVariantsAreKeptHoweverTheyAreShredded(t *testing.T) {
 		c.write()
 		ok(c.java.Alter(c.table, oracle.ResetOption(configured), oracle.SetOption(inferred, "true")))
 		c.write()
-		c.alter(oracle.AddColumn("late", "VARIANT"), oracle.AddColumn("r.late", "VARIANT"), oracle.DropColumn("r.n"), oracle.RenameColumn("r", "renamed"))
+		// Paimon 1 shreds a nested field as it does the column of that name, so the names differ.
+		c.alter(oracle.AddColumn("late", "VARIANT"), oracle.AddColumn("r.later", "VARIANT"), oracle.DropColumn("r.n"), oracle.RenameColumn("r", "renamed"))
 
 		// Each way of writing takes in the files of the others.
 		for _, way := range c.random.Perm(3) {
@@ -245,10 +246,13 @@ func TestInteropVariantsAreKeptHoweverTheyAreShredded(t *testing.T) {
 			c.deleteRows()
 			paths := []string{"$.long", "$.cents", "$.texts[1]", "$.object.long", "$.objects[0].cents", "$.uuid"}
 			extracted, extractErr := c.java.ExtractedRows(c.table, "v", paths...)
-			twin := c.twin()
+			var theirs string
+			if way == 2 || way == 0 && !ignored {
+				theirs, _ = c.columnsOf(c.twin())
+			}
 			c.compact()
 			ours, typed := c.columnsOf(c.table)
-			if theirs, _ := c.columnsOf(twin); way == 2 || way == 0 && !ignored {
+			if theirs != "" {
 				wantEqual(c.T, "the columns", ours, theirs)
 			}
 			wantEqual(c.T, "has typed values", typed > 0, way != 2)

@@ -13,12 +13,13 @@ import org.apache.paimon.data.variant.GenericVariantBuilder;
 
 /**
  * Seeded variants. Most are objects whose fields have the type that they are named for, so that
- * Paimon finds something to shred. The seed decides which of the fields occur. Plain ones hold no dates.
+ * Paimon finds something to shred. The seed decides which of the fields occur. Plain ones hold
+ * no dates or bytes, which Paimon 1 fails to shred.
  */
 final class RandomVariants {
     private static final List<String> SCALARS =
             List.of("long", "tiny", "text", "cents", "wide", "float", "double", "flag", "day", "instant", "clock", "bytes");
-    private static final List<String> DATES = List.of("day", "instant", "clock");
+    private static final List<String> NOT_PLAIN = List.of("day", "instant", "clock", "bytes");
     private static final List<String> NESTED = List.of("texts", "object", "objects");
     private static final List<String> ODD = List.of("null", "uuid", "empty", "large", "long array", "ünï\uD83D\uDE00");
 
@@ -46,11 +47,11 @@ final class RandomVariants {
     private void append(String usual, int depth) {
         String kind = random.nextInt(25) > 0 ? usual : oneOf(List.of(SCALARS, NESTED, ODD).get(random.nextInt(3)));
         long number = random.nextLong() >> random.nextInt(64);
-        switch (depth < 0 && NESTED.contains(kind) || plain && DATES.contains(kind) ? "null" : kind) {
+        switch (depth < 0 && NESTED.contains(kind) || plain && NOT_PLAIN.contains(kind) ? "null" : kind) {
             case "long" -> out.appendLong(number);
             case "tiny" -> out.appendLong(random.nextInt(-140, 140));
             case "text" -> out.appendString("aé日".repeat(random.nextInt(13)) + "z".repeat(random.nextInt(5)));
-            case "cents" -> out.appendDecimal(BigDecimal.valueOf(number >> 20, random.nextInt(8) == 0 ? 1 : 2));
+            case "cents" -> out.appendDecimal(BigDecimal.valueOf(unround(number >> 20), random.nextInt(8) == 0 ? 1 : 2));
             case "wide" -> out.appendDecimal(new BigDecimal(new BigInteger(random.nextInt(100), random).negate(), 10));
             case "float" -> out.appendFloat(number == 0 ? Float.NaN : number / 8f);
             case "double" -> out.appendDouble(number == 0 ? -0.0 : number / 3.0);
@@ -68,6 +69,11 @@ final class RandomVariants {
             case "large" -> object(manyFields(depth < 1 ? 0 : 300), 0);
             default -> out.appendNull();
         }
+    }
+
+    /** Paimon 1 strips a decimal's zeros to infer its type, and fails if that leaves a negative scale. */
+    private long unround(long digits) {
+        return plain && digits != 0 && digits % 100 == 0 ? digits + 1 : digits;
     }
 
     private Map<String, String> usualFields(int depth) {
