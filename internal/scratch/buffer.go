@@ -2,6 +2,7 @@ package scratch
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -54,10 +55,11 @@ func (b *Buffer) store(data []byte) {
 		return
 	}
 	if b.file == nil {
-		if b.dir, b.err = MakeFolder("dredge-"); b.err != nil {
-			return
+		if b.dir, b.err = MakeFolder("dredge-"); b.err == nil {
+			b.file, b.err = os.Create(filepath.Join(b.dir, "buffer"))
 		}
-		if b.file, b.err = os.Create(filepath.Join(b.dir, "buffer")); b.err != nil {
+		if b.err != nil {
+			b.err = errors.New(b.err.Error()) // A missing folder must not pass for a missing file of a table.
 			return
 		}
 		// Where an open file can be removed, even a killed process leaves nothing.

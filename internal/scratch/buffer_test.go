@@ -2,6 +2,7 @@ package scratch
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"math/rand/v2"
 	"os"
@@ -37,7 +38,7 @@ func TestABufferWithNowhereToGoSaysSo(t *testing.T) {
 	t.Setenv("TMPDIR", filepath.Join(t.TempDir(), "absent"))
 	b := Buffer{Memory: 4}
 	b.Append([]byte("too long"))
-	if _, err := b.WriteTo(io.Discard); err == nil || !strings.Contains(err.Error(), "TMPDIR") {
+	if _, err := b.WriteTo(io.Discard); err == nil || !strings.Contains(err.Error(), "TMPDIR") || errors.Is(err, os.ErrNotExist) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -73,7 +73,7 @@ func (s *runFile) endBlock() error {
 	s.stored = AppendBlock(append(s.stored[:0], make([]byte, sizeBytes)...), s.records)
 	binary.LittleEndian.PutUint32(s.stored, uint32(len(s.stored)-sizeBytes))
 	if _, err := s.data.Write(s.stored); err != nil {
-		return errors.New(err.Error()) // A missing folder must not pass for a missing file of the table.
+		return err
 	}
 	if s.open.end == s.open.start {
 		s.open.firstBlock = len(s.stored) - sizeBytes
