@@ -9,6 +9,7 @@ import (
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/model/health"
 	"github.com/lakedredge/dredge/model/paimon"
+	"github.com/lakedredge/dredge/model/sortedruns"
 )
 
 // liveFiles tallies the live data files of one snapshot.
@@ -21,6 +22,8 @@ type liveFiles struct {
 	buckets *liveBuckets
 	// ordered is nil unless it is an append table whose buckets can be compacted.
 	ordered map[compaction.BucketID][]compaction.BucketFile
+	// clusters is nil unless it is a table that dredge clusters incrementally.
+	clusters *sortedruns.ClusterPicker
 }
 
 type partition struct {
@@ -29,6 +32,8 @@ type partition struct {
 	// created is that of the newest.
 	candidates []int64
 	created    int64
+	// runs takes their place in a table that is clustered.
+	runs sortedruns.Levels
 }
 
 func newLiveFiles(schema *paimon.Schema) (*liveFiles, error) {
@@ -43,6 +48,10 @@ func newLiveFiles(schema *paimon.Schema) (*liveFiles, error) {
 	}
 	if l.compactable && compaction.IsBucketed(schema) {
 		l.ordered = map[compaction.BucketID][]compaction.BucketFile{}
+	} else if l.compactable && !compaction.ClusteringOf(schema.Options).IsZero() {
+		l.clusters = new(sortedruns.ClusterPicker)
+		*l.clusters, err = sortedruns.ReadClusterPicker(schema.Options)
+		l.compactable = err == nil
 	}
 	return l, err
 }
@@ -70,8 +79,13 @@ func (l *liveFiles) add(f file) string {
 			File: compaction.File{Bytes: f.size, MinSequence: f.sequence}, Created: createdAt(f.created, time.Now()), Stays: !f.mergeableInOrder,
 		})
 	}
+	if l.compactable && l.clusters != nil && (f.mergeable || f.level > 0) {
+		p.runs = append(p.runs, sortedruns.LevelFile{
+			File: compaction.File{Bytes: f.size, MinSequence: f.sequence}, MaxSequence: f.sequence + f.rows - 1, CreatedMillis: f.created, Level: f.level,
+		})
+	}
 	if p.Count(f.size); f.size < l.options.SmallBytes {
-		if p.Small.Count(f.size); l.compactable && l.ordered == nil && f.mergeable {
+		if p.Small.Count(f.size); l.compactable && l.ordered == nil && l.clusters == nil && f.mergeable {
 			p.candidates, p.created = append(p.candidates, f.size), max(p.created, f.created)
 		}
 	}
@@ -97,6 +111,11 @@ func (l *liveFiles) describe(r *health.Report, now time.Time) {
 	for key, p := range l.partitions {
 		age := now.Sub(createdAt(p.created, now))
 		p.Mergeable = int64(policy.Merged(l.options, p.candidates, age)) + inBuckets[key]
+		if l.clusters != nil {
+			if pick := l.clusters.Minor(p.runs); pick != nil {
+				p.Mergeable = int64(len(pick.Files))
+			}
+		}
 		r.Gains.MergeableFiles += p.Mergeable
 		if r.Live.Add(p.Amount); p.Small.Files > 0 {
 			r.Partitions = append(r.Partitions, p.Partition)

@@ -157,7 +157,8 @@ type Partition struct {
 	Small Amount `json:"small"`
 	// Mergeable are those that a batch compaction by dredge would merge now: under
 	// the tiered policy in a table that is LeftToDredge, and otherwise under Paimon's. In a
-	// primary-key table they are all the files of the [Gains.DueBuckets].
+	// primary-key table they are all the files of the [Gains.DueBuckets], and in a
+	// clustered one those of the runs that are due.
 	Mergeable int64 `json:"mergeable_files"`
 }
 

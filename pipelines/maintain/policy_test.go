@@ -67,3 +67,19 @@ func TestABucketedAppendTableIsMaintainedUnlessItsWritersAre(t *testing.T) {
 	l.configure("defaults: {jobs: {compaction: on}}")
 	want(t, l.run(), "theirs", upkeep.Blocked, "its writers may compact it themselves")
 }
+
+func TestCheckCountsWhatClusteringWouldTake(t *testing.T) {
+	l := newLake(t)
+	table := l.create("t", "clustering.incremental", "true", "clustering.columns", "id", "num-sorted-run.compaction-trigger", "8")
+	for _, step := range []struct{ appended, merged int64 }{{6, 0}, {2, 8}, {6, 0}, {1, 8}} {
+		table.Append(int(step.appended), "a")
+		counted := must(healthcheck.Run(t.Context(), healthcheck.Config{Tables: l.Tables})).Totals.Gains.MergeableFiles
+		wantEqual(t, "files counted and merged", [2]int64{counted, l.run().Work.MergedFiles}, [2]int64{step.merged, step.merged})
+	}
+}
+
+func TestATableWithBucketsIsLeftToTheWritersThatClusterIt(t *testing.T) {
+	l := newLake(t)
+	l.create("t", "bucket", "2", "bucket-append-ordered", "false", "clustering.incremental", "true", "clustering.columns", "id").AppendToBucket("a", 0, nil, 3, 3, 3, 3, 3)
+	want(t, l.run(), "t", upkeep.Healthy, "its writers compact it")
+}

@@ -232,7 +232,7 @@ func (s *subject) gets(job upkeep.Job) bool {
 	if asked := s.settings.Jobs[job]; asked != rules.Auto {
 		return asked == rules.On
 	}
-	// No writer clusters a table.
+	// No writer clusters a table without buckets.
 	return s.writeOnly || job == upkeep.Compaction && s.clustered || job == upkeep.OrphanRemoval || job == upkeep.Check
 }
 

@@ -94,7 +94,7 @@ func (s *subject) takeSchema(schema *paimon.Schema) {
 		s.findings, s.report.Before, s.report.Space = findings{}, nil, nil
 	}
 	s.hasSchema, s.schemaMillis, s.writeOnly, s.report.Kind = true, schema.TimeMillis, compaction.WriteOnly(schema.Options), "append"
-	s.clustered = !compaction.ClusteringOf(schema.Options).IsZero()
+	s.clustered = !compaction.ClusteringOf(schema.Options).IsZero() && !compaction.IsBucketed(schema)
 	s.plannedAt, s.partitionsAt, s.historyAt = time.Time{}, time.Time{}, time.Time{}
 	if s.strategy, s.fullEvery = compaction.Minor, 0; len(schema.PrimaryKeys) > 0 {
 		s.report.Kind = "primary key"
