@@ -168,3 +168,26 @@ func TestClusteringOptionsThatCannotBeFollowedSkipTheTable(t *testing.T) {
 		wantEqual(t, options, result.Tables[0].Status, compaction.Skipped)
 	}
 }
+
+// Its new files would name the new schema, and so pass for sorted by the new columns.
+func TestAClusteringIsDroppedIfItsColumnsChangeBeforeItsTurn(t *testing.T) {
+	s := localSite(t)
+	table := s.create("t", "clustering.incremental", "true", "clustering.columns", "dt")
+	table.Append(6, "a")
+	readsManifest := func(call storetest.Call) bool { return strings.Contains(call.Path, "/manifest/") }
+	result := run(t, s.config(before(readsManifest, func() {
+		table.Alter(func(s *paimon.Schema) { s.Options["clustering.columns"] = "id" })
+	})))
+	wantEqual(t, "conflicts", result.ConflictedTasks, 1)
+	config := s.config()
+	config.Strategy = compaction.Full
+	wantEqual(t, "tasks of the next run", run(t, config).CommittedTasks, 1)
+}
+
+func TestASortOfRowsThatAreAllDeletedLeavesNoFile(t *testing.T) {
+	s := localSite(t)
+	table := s.create("t", "deletion-vectors.enabled", "true")
+	table.Delete(table.Append(2, "a")...)
+	wantEqual(t, "tasks", run(t, s.sortConfig()).CommittedTasks, 1)
+	wantEqual(t, "files and vectors", len(table.Live())+len(table.Vectors(table.Latest())), 0)
+}

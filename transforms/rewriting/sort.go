@@ -2,7 +2,9 @@ package rewriting
 
 import (
 	"context"
+	"slices"
 
+	"github.com/lakedredge/dredge/io/commit"
 	"github.com/lakedredge/dredge/io/datafile"
 	"github.com/lakedredge/dredge/model/compaction"
 	"github.com/lakedredge/dredge/transforms/internal/parts"
@@ -24,6 +26,10 @@ func (r *rewriter) sort(ctx context.Context, task compaction.Task, slot *slot) c
 }
 
 func (r *rewriter) openSort(ctx context.Context, task compaction.Task, slot *slot) (datafile.SortJob, compaction.Rewrite, error) {
+	// A clustered file is taken to be in the order of the schema that it names.
+	if task.Sort.OutputLevel > 0 && !slices.Equal(compaction.ClusteringOf(r.base.Schema.Options).Columns, task.Sort.Order.Columns) {
+		return datafile.SortJob{}, compaction.Rewrite{}, commit.Conflict("the table is no longer clustered by the columns that were planned")
+	}
 	job, result, _, err := r.open(ctx, task, slot)
 	return sortJob(job, task.Sort), result, err
 }
