@@ -196,3 +196,10 @@ func TestAuditLogIsNeverOverwritten(t *testing.T) {
 		t.Errorf("on an existing file: %v", err)
 	}
 }
+
+func TestAJobServerIsNotTrustedWithLargeGroups(t *testing.T) {
+	ctx, options := onUnhelpful(t)
+	if got := mustStart(ctx, t, options).Env.GroupBytes; got != flinkGroupBytes {
+		t.Errorf("got %d", got)
+	}
+}

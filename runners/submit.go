@@ -95,9 +95,16 @@ const lanesPerWorker, minLanes = 4, 16
 // assumedWorkers stands for the size of a cluster that chooses its own.
 const assumedWorkers = 4
 
+// flinkGroupBytes fits the sort buffer of a small task slot. Flink joins the values that come
+// in a row for one key into one record, and fails the job if that does not fit.
+const flinkGroupBytes = 8 << 20
+
 func (r *Run) startOnCluster(ctx context.Context, details any) error {
 	workers := cmp.Or(max(r.options.Cluster.Workers, r.options.Dataflow.MaxWorkers), assumedWorkers)
 	r.Env.Lanes, r.Env.Spread = max(minLanes, lanesPerWorker*workers), workers
+	if r.options.Runner != Dataflow {
+		r.Env.GroupBytes = flinkGroupBytes
+	}
 	r.Env.Store.NoLocalDisk = !r.options.seesLocalDisk()
 	if r.options.Cluster.Attach {
 		r.options.Dataflow.TemplateLocation = "" // no launcher would start a further job

@@ -39,6 +39,9 @@ type Env struct {
 	// Spread is the number of workers that one large table is shared out for. Below
 	// two, each table stays in its lane, which suits a single process.
 	Spread int
+	// GroupBytes, if above zero, is about the most that the runner can be trusted to group
+	// under one key. A sort whose ranges would be larger stays on one worker.
+	GroupBytes int64
 	// ScratchDir, if set, is a folder that all workers share, where bulky
 	// elements wait so that only references to them are shuffled.
 	ScratchDir string

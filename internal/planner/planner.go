@@ -49,6 +49,8 @@ type Config struct {
 	PartTasks int
 	// Spread is the number of a cluster's workers, and Workers bounds concurrent reads.
 	Spread, Workers int
+	// RangeBytes, if above zero, leaves a sort to one worker if its ranges would be larger.
+	RangeBytes int64
 }
 
 // Check returns what a table's schema alone has against the plan.

@@ -109,7 +109,9 @@ func (s *sorts) task(partition string, pick *sortedruns.Pick) compaction.Task {
 	for _, f := range pick.Files {
 		task.Files, task.Sort.InputLevels = append(task.Files, f.File), append(task.Sort.InputLevels, f.Level)
 	}
-	if target := s.base.Options.TargetBytes; s.config.Spread > 1 && task.Bytes()/2 >= target {
+	target := s.base.Options.TargetBytes
+	fits := s.config.RangeBytes <= 0 || max(target, task.Bytes()/maxRanges) <= s.config.RangeBytes
+	if s.config.Spread > 1 && task.Bytes()/2 >= target && fits {
 		// A range should make one file.
 		task.Sort.Ranges = int(min((task.Bytes()+target/2)/target, maxRanges))
 	}

@@ -202,7 +202,7 @@ func (fn *planFn) scan(ctx context.Context, t compaction.Table, base *commit.Bas
 		Policy: fn.Policy, TaskFiles: max(fn.PartFiles+min(fn.PartFiles, DefaultPartFiles)/4, minTaskFiles),
 	}
 	if lanes.Count(fn.Env) > 1 {
-		config.Spread = fn.Env.Spread
+		config.Spread, config.RangeBytes = fn.Env.Spread, fn.Env.GroupBytes
 	}
 	if fn.LaunchedMillis != 0 {
 		config.Launched = time.UnixMilli(fn.LaunchedMillis)
