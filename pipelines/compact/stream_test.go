@@ -294,7 +294,7 @@ func TestStreamThatIsStoppedAbandonsWhatTakesTooLong(t *testing.T) {
 func TestStreamRefusesWhatWaitingWouldNotMend(t *testing.T) {
 	s := localSite(t)
 	s.create("t")
-	s.create("keyed", "bucket", "4")
+	s.create("evolving", "data-evolution.enabled", "true")
 	for text, change := range map[string]func(*compact.StreamConfig){
 		"cannot stream":                 func(c *compact.StreamConfig) { c.Runner.Runner = runners.Direct },
 		"DryRun":                        func(c *compact.StreamConfig) { c.DryRun = true },
@@ -302,7 +302,7 @@ func TestStreamRefusesWhatWaitingWouldNotMend(t *testing.T) {
 		"host:port":                     func(c *compact.StreamConfig) { c.MetricsAddr = "9464" },
 		"continuous.discovery-interval": func(c *compact.StreamConfig) { c.TableOptions["continuous.discovery-interval"] = "0 s" },
 		"does not exist":                func(c *compact.StreamConfig) { c.Tables.Table = "absent" },
-		"fixed buckets":                 func(c *compact.StreamConfig) { c.Tables.Table = "keyed" },
+		"data-evolution.enabled":        func(c *compact.StreamConfig) { c.Tables.Table = "evolving" },
 		"select partitions":             func(c *compact.StreamConfig) { c.Partitions.Where = "nope = 1" },
 		commit.ErrUnguarded.Error():     func(c *compact.StreamConfig) { *c = gcsSite(t).streamConfig(); c.Guard.Kind = "" },
 		"no lock in a JDBC catalog": func(c *compact.StreamConfig) {

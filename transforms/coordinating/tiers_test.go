@@ -13,7 +13,7 @@ func (r *rig) listFiles(partition string, sizes ...int64) {
 	r.Append(1, "model")
 	model := r.Live("model")[0]
 	r.Drop("model")
-	r.Commit(paimon.CommitAppend, func(next *paimon.Snapshot) (entries []paimon.Entry) {
+	r.Commit(paimon.CommitAppend, func(*paimon.Snapshot) (entries []paimon.Entry) {
 		for i, size := range sizes {
 			e := model
 			e.Partition, e.File.FileSize, e.File.FileName = r.Partition(partition), size, string(rune('a'+i))+e.File.FileName

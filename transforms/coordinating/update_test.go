@@ -266,9 +266,10 @@ func TestAJobThatGoesBackToACheckpointFindsItsReceiptsAgain(t *testing.T) {
 
 func TestSavedFieldsChangeOnlyWithTheirVersion(t *testing.T) {
 	// State from before primary-key tables has no Bucket, Buckets or Keyed, and is right without them.
-	// So is state from before the tiered policy without Written and Due.
+	// So is state from before the tiered policy without Written and Due, and from before row tracking without Tracking.
 	const backlog = "{SortedRuns:int64 HiddenRows:int64 UnstreamedRows:int64}"
-	const task = `{Partition:[]uint8 Files:[]{Name:string Bytes:int64 Rows:int64 SchemaID:int64 MinSequence:int64}
+	const task = `{Partition:[]uint8 Files:[]{Name:string Bytes:int64 Rows:int64 SchemaID:int64 MinSequence:int64
+		Tracking:{StoresRowIDs:bool HasFirstRowID:bool FirstRowID:int64 Sequence:int64}}
 		Bucket:{Number:int32 OutputLevel:int32 TopLevel:int32 TopOnly:bool Purge:bool Yields:bool Schema:string Levels:string
 		Files:int Before:` + backlog + ` After:` + backlog + `}
 		Sort:{Order:{Strategy:string Columns:[]string} InputLevels:[]int32 OutputLevel:int32 Ranges:int}

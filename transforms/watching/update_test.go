@@ -238,13 +238,14 @@ func TestAdvanceGoesOnFromSavedProgressOrTheConsumer(t *testing.T) {
 }
 
 func TestSavedFieldsChangeOnlyWithTheirVersion(t *testing.T) {
+	// State from before REST catalogs has no Served, and is right without it.
 	const probe = "{Seen:{Hint:string Newest:int64 SchemaID:int64} Interval:int64 CheckedUp:time Due:time Failures:int}"
-	statetest.Pin[tableList](t, tableListVersion, `1 {Tables:[]{Table:{Database:string Name:string Path:string Linked:bool} Probe:`+probe+`}
+	statetest.Pin[tableList](t, tableListVersion, `1 {Tables:[]{Table:{Database:string Name:string Path:string Linked:bool Served:bool} Probe:`+probe+`}
 		Search:`+probe+` Fixed:bool Settings:string Inherited:bool}`)
 	statetest.Pin[polling](t, pollingVersion, `1 {Probe:`+probe+` Settings:string}`)
 	statetest.Pin[completed](t, completedVersion, `1 {Next:int64 Early:[]int64}`)
 	// These have no version to raise.
-	statetest.Pin[Poll](t, 0, `0 {Run:string Table:{Database:string Name:string Path:string Linked:bool} Time:time Interval:int64
+	statetest.Pin[Poll](t, 0, `0 {Run:string Table:{Database:string Name:string Path:string Linked:bool Served:bool} Time:time Interval:int64
 		Version:string SnapshotID:int64 SchemaID:int64 Problem:string}`)
 	statetest.Pin[bookmark](t, 0, `0 {Position:[]uint8 Mark:{Path:string Branch:string ConsumerID:string First:int64 Next:int64
 		Last:{SnapshotID:int64 Digest:string} WatermarkMillis:int64} Closed:bool}`)
