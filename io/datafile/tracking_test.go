@@ -5,16 +5,12 @@ import (
 	"math"
 	"math/big"
 	"math/rand/v2"
-	"os"
 	"slices"
 	"testing"
 
 	"github.com/RoaringBitmap/roaring/v2/roaring64"
 
 	"github.com/lakedredge/dredge/io/datafile"
-	"github.com/lakedredge/dredge/io/datafile/internal/column"
-	"github.com/lakedredge/dredge/io/datafile/internal/layout"
-	"github.com/lakedredge/dredge/io/internal/pqfile"
 	"github.com/lakedredge/dredge/model/paimon"
 )
 
@@ -97,26 +93,6 @@ func TestEveryRowKeepsItsIDAndSequenceNumber(t *testing.T) {
 	}
 	if copied == 0 {
 		t.Error("no row group was copied")
-	}
-}
-
-func TestACursorReadsRowIDsInAnyOrder(t *testing.T) {
-	random, fields := rand.New(rand.NewPCG(1, 1)), must(layout.TrackedFields(tracked.Fields))
-	for _, columns := range trackedLayouts {
-		in, want := trackedInput(t, random, columns)
-		window := pqfile.WindowOn(must(os.ReadFile(in.Path)))
-		footer := must(pqfile.ReadFooter(window))
-		file := column.NewFile(window, footer.Groups)
-		file.Origin = column.Origin{FirstRowID: in.File.FirstRowID, Sequence: in.File.MaxSequenceNumber}
-		for i, mapping := range must(layout.TrackedMappings(footer.Schema, tracked.Fields, fields, nil)) {
-			cursor := column.NewPool(t.Context(), pqfile.NoLimit, math.MaxInt64).Cursor(file, &mapping, must(layout.Schema(fields)).Column(i))
-			for range 50 {
-				row := random.IntN(len(want))
-				if at := must(cursor.At(int64(row))); int64(cursor.Words[at]) != want[row][i] {
-					t.Fatalf("%s: column %d of row %d is %d, want %d", columns, i, row, cursor.Words[at], want[row][i])
-				}
-			}
-		}
 	}
 }
 

@@ -17,8 +17,6 @@ type File struct {
 	Groups []pqfile.Group
 	// Starts has the first row of each group, and then the number of rows.
 	Starts []int64
-	// Origin must be set before a column that is Tracked is read.
-	Origin Origin
 }
 
 // NewFile describes a file whose footer has been read.
@@ -100,8 +98,8 @@ func (c *Cursor) load(row int64) (_ int, err error) {
 		c.loadConstant(row)
 	case c.mapping.Reshredded != nil:
 		return 0, pqfile.Unsupported("it shreds a VARIANT otherwise than the new files do")
-	case c.mapping.Tracked != 0 && c.mapping.From == nil:
-		err = c.loadTracked(row)
+	case c.mapping.Tracked != 0:
+		return 0, pqfile.Unsupported("its row ids are kept only by a merge in the files' own order")
 	case c.mapping.From.MaxRepetitionLevel() == 0:
 		err = c.loadFlat(inGroup)
 	default:
@@ -186,9 +184,6 @@ func (c *Cursor) loadFlat(row int64) error {
 				return err
 			}
 			first := c.file.Starts[c.group] + d.next - int64(rows)
-			if b, err = c.fillTracked(b, first); err != nil {
-				return err
-			}
 			c.Block, c.First, c.Rows = d.block(b, c.to.PhysicalType(), c.to.MaxDefinitionLevel()), first, rows
 			return nil
 		}

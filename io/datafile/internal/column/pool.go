@@ -56,8 +56,6 @@ type decoder struct {
 	owned      int
 	ownedBytes int64
 	counted    int64
-	// tracked has the values of a column that is Tracked.
-	tracked []int64
 }
 
 const levelBytes = 2 + 2 + 24

@@ -72,27 +72,3 @@ func (f *filter) nextLive() int64 {
 	}
 	return f.row
 }
-
-// fillTracked completes a batch of a cursor's column that starts at a row of the file.
-func (c *Cursor) fillTracked(b batch, first int64) (batch, error) {
-	if c.mapping.Tracked == 0 {
-		return b, nil
-	}
-	first--
-	return c.file.Origin.fill(b, c.mapping.Tracked, func() int64 { first++; return first }, &c.decoder.tracked)
-}
-
-// loadTracked is for a file that lacks the column.
-func (c *Cursor) loadTracked(row int64) error {
-	if c.decoder == nil {
-		c.decoder = c.pool.take(0)
-	}
-	d, rows := c.decoder, int(min(batchLevels, c.file.Starts[c.group+1]-row))
-	clear(d.defs[:])
-	clear(d.reps[:])
-	b, err := c.fillTracked(batch{defs: d.defs[:rows], reps: d.reps[:rows]}, row)
-	if err == nil {
-		c.Block, c.First, c.Rows = d.block(b, c.to.PhysicalType(), 0), row, rows
-	}
-	return err
-}
