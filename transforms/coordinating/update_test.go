@@ -273,7 +273,7 @@ func TestSavedFieldsChangeOnlyWithTheirVersion(t *testing.T) {
 		Bucket:{Number:int32 OutputLevel:int32 TopLevel:int32 TopOnly:bool Purge:bool Yields:bool Schema:string Levels:string
 		Files:int Before:` + backlog + ` After:` + backlog + `}
 		Sort:{Order:{Strategy:string Columns:[]string} InputLevels:[]int32 OutputLevel:int32 Ranges:int}
-		Neighbours:{Bucket:int32 TotalBuckets:int32 MaxSequence:int64 AfterEqual:bool Yields:bool}}`
+		Neighbours:{Bucket:int32 TotalBuckets:int32 MaxSequence:int64 AfterEqual:bool Unordered:bool Yields:bool}}`
 	statetest.Pin[streamplan.Cursor](t, streamplan.StateVersion, `4 {Settings:string Version:string SchemaID:int64 RoundAt:time
 		Read:{SnapshotID:int64 Digest:string} ReadSchema:int64 LastRead:int64 RoundDue:bool AwaitsReceipts:bool NextRetry:time
 		Problem:string Skipped:bool Failures:int NotBefore:time Unreadable:bool MayExpire:bool
