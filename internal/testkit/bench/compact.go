@@ -69,8 +69,10 @@ type compactRace struct {
 	earlier workspace
 	commit  string
 
-	source oracle.Digest
-	files  int
+	// rows is the digest of the source's.
+	rows     string
+	files    int
+	rowCount int64
 	// digested holds the copies whose rows have been compared with the source's.
 	digested map[string]bool
 }
@@ -85,13 +87,14 @@ func (r *compactRace) run(totalBytes, fileBytes int64, runs int) (err error) {
 		return err
 	}
 	var bytes int64
-	if r.files, bytes, _, err = r.liveFiles(source); err != nil {
+	if r.files, bytes, r.rowCount, err = r.liveFiles(source); err != nil {
 		return err
 	}
-	if r.source, err = r.java.Digest(source); err != nil {
+	digest, err := digestOf(source.Path)
+	if r.rows = digest.rows; err != nil {
 		return err
 	}
-	fmt.Printf("%d files of %.0f kB, %.0f MB and %d rows in all; %s threads\n", r.files, float64(bytes)/float64(r.files)/1e3, float64(bytes)/1e6, r.source.Rows, r.threads)
+	fmt.Printf("%d files of %.0f kB, %.0f MB and %d rows in all; %s threads\n", r.files, float64(bytes)/float64(r.files)/1e3, float64(bytes)/1e6, r.rowCount, r.threads)
 	if err := r.turns(runs, r.turn); err != nil || !strings.Contains(r.peers, "compactor") {
 		return err
 	}
@@ -155,16 +158,20 @@ func (r *compactRace) verify(table string) error {
 	if err != nil {
 		return err
 	}
-	if files >= r.files || rows != r.source.Rows {
-		return fmt.Errorf("it turned %d files with %d rows into %d with %d", r.files, r.source.Rows, files, rows)
+	if files >= r.files || rows != r.rowCount {
+		return fmt.Errorf("it turned %d files with %d rows into %d with %d", r.files, r.rowCount, files, rows)
 	}
 	if r.digested[table] {
 		return nil
 	}
 	r.digested[table] = true
-	got, err := r.java.Digest(r.table(table))
-	if err == nil && got != r.source {
-		err = fmt.Errorf("it turned rows %v into %v", r.source, got)
+	return r.compareRows(table)
+}
+
+func (r *compactRace) compareRows(table string) error {
+	got, err := digestOf(r.table(table).Path)
+	if err == nil && got.rows != r.rows {
+		err = fmt.Errorf("it turned the rows %s into %s", r.rows, got.rows)
 	}
 	return err
 }

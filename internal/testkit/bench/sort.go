@@ -71,8 +71,6 @@ type sortRace struct {
 	compactRace
 	target, columns string
 	queries         []rangeQueries
-	// rows is the digest of the source's.
-	rows string
 	// sorted names the copies that have been sorted and read back.
 	sorted []string
 }
@@ -107,11 +105,7 @@ func (r *sortRace) sortLap(name, table string, run func() (cost, error)) error {
 			return nil
 		}
 		r.sorted = append(r.sorted, table)
-		got, err := digestOf(r.table(table).Path)
-		if err == nil && got.rows != r.rows {
-			err = fmt.Errorf("it turned the rows %s into %s", r.rows, got.rows)
-		}
-		return err
+		return r.compareRows(table)
 	})
 }
 
