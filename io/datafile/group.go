@@ -47,12 +47,7 @@ func (m *merger) encodeColumn(ctx context.Context, out *pqfile.Writer, i int, pi
 	w := &m.encoder
 	w.Start(out, m.columns[i], &m.pages, false)
 	for _, p := range pieces {
-		if from := &p.mapping.columns[i]; from.Reshredded != nil {
-			err = m.reshredder.Transfer(ctx, w, from.Index, p.Count())
-		} else {
-			err = m.reader.Transfer(ctx, w, from, p.Rows)
-		}
-		if err != nil {
+		if err := m.transfer(ctx, i, p); err != nil {
 			return p.inputError(i, err)
 		}
 	}
@@ -60,6 +55,18 @@ func (m *merger) encodeColumn(ctx context.Context, out *pqfile.Writer, i int, pi
 		return fmt.Errorf("write column %q: %w", m.parquet.Column(i).Path(), err)
 	}
 	return nil
+}
+
+// transfer adds a piece's rows of an output column to the encoder.
+func (m *merger) transfer(ctx context.Context, i int, p piece) error {
+	from := &p.mapping.columns[i]
+	if from.Reshredded != nil {
+		return m.reshredder.Transfer(ctx, &m.encoder, from.Index, p.Count())
+	}
+	if copied, err := p.copyPages(&m.encoder, from, m.columns[i]); copied || err != nil {
+		return err
+	}
+	return m.reader.Transfer(ctx, &m.encoder, from, p.Rows)
 }
 
 // inputError names the file and, as the file has it, the source of an output column.

@@ -137,9 +137,7 @@ func (m *merger) decode(ctx context.Context, p piece) (err error) {
 	if p.Count() == 0 {
 		return nil
 	}
-	for i := range p.Group.Chunks {
-		p.Group.Chunks[i].Stats = nil // Decoding gathers its own, and bounds can be long.
-	}
+	p.dropStats()
 	held := p.Group.Size <= wholeFileBytes
 	if held {
 		if p.Data, err = p.Data.Extract(p.Group.Offset, p.Group.Size); err != nil {

@@ -3,6 +3,7 @@
 package compact_test
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"math/rand/v2"
@@ -169,6 +170,34 @@ func TestInteropRandomTablesReadTheSame(t *testing.T) {
 			wantEqual(t, "rows streamed again", len(must(java.ReadStream(table, oracle.Stream{IDColumn: "id", Next: stream.Next})).IDs), 0)
 			carryOn(t, java, table, write)
 		})
+	}
+}
+
+func TestInteropCopiedPagesReadTheSame(t *testing.T) {
+	for _, seed := range seeds(1) {
+		java, table := oracle.Java(t, []oracle.Version{oracle.Paimon2, oracle.Paimon1}[seed/2%2]), javaTable(t)
+		columns := oracle.Columns("id BIGINT NOT NULL", "wide DECIMAL(30, 10)", "text STRING", "other "+scalarTypes[int(seed)%len(scalarTypes)])
+		ok(java.Create(table, oracle.Schema{Columns: columns, Options: map[string]string{"write-only": "true", "parquet.page.row.count.limit": "1500"}}))
+		must(java.Write(table, oracle.Write{Seed: seed, Files: 4, RowsPerFile: 1100, IDColumn: "id", Plain: seed%2 == 0}))
+		check, inputs := witness(t, table, java, allReaders(t)), must(java.Describe(table)).Files
+		run(t, eagerly(t, table))
+		check()
+
+		// Most bytes are compressed, so they are the same only in a page that was copied.
+		read := func(path string) []byte {
+			return must(os.ReadFile(filepath.Join(table.Path, "bucket-0", filepath.Base(path))))
+		}
+		output, copied, all := read(must(java.Describe(table)).Files[0].Path), 0, 0
+		for _, input := range inputs {
+			for part := range slices.Chunk(read(input.Path), 1000) {
+				if all++; bytes.Contains(output, part) {
+					copied++
+				}
+			}
+		}
+		if copied < all/20 {
+			t.Errorf("seed %d: only %d of %d kB were copied", seed, copied, all)
+		}
 	}
 }
 

@@ -78,7 +78,8 @@ func (c *Chunk) IsPlain() bool {
 
 // HoldChunk adds the pages of another file's flat chunk to h as they are, from a row on.
 // The chunk must have Stats, which then stand for each page's. Unless all pages are of the
-// kind that HoldPage makes without a dictionary, it adds none and returns false.
+// kind that HoldPage makes without a dictionary, it adds none and returns false. That takes
+// a checksum too, or damage that decoding would show could spread to a larger file.
 func (w *PageWriter) HoldChunk(h *HeldPages, data *Window, c *Chunk, firstRow int64) (bool, error) {
 	before, s, fits := *h, newScanner(data, c), true
 	hasLevels := w.chunk.meta.Descr().MaxDefinitionLevel() > 0
@@ -86,7 +87,7 @@ func (w *PageWriter) HoldChunk(h *HeldPages, data *Window, c *Chunk, firstRow in
 	for fits && s.scan() {
 		p := &s.page
 		// Only a lone page is known to have all of the chunk's nulls.
-		fits = p.kind == dataPage && p.encoding == parquet.Encodings.Plain && (!hasLevels || p.defEncoding == parquet.Encodings.RLE) &&
+		fits = p.kind == dataPage && p.hasChecksum && p.encoding == parquet.Encodings.Plain && (!hasLevels || p.defEncoding == parquet.Encodings.RLE) &&
 			p.values > 0 && (c.Stats.Nulls == 0 || int64(p.values) == c.Values)
 		held := h.keep(page{kind: dataPage, values: p.values, encoding: p.encoding, plainSize: p.plainSize}, p.body)
 		held.firstRow, held.stats = firstRow+s.values-int64(p.values), *c.Stats

@@ -46,6 +46,7 @@ type Encoder struct {
 	numbering, hasDictionary bool
 	dictionary               interner
 	written                  int64 // rows in finished pages
+	plainRowBytes            float64
 	err                      error
 
 	// The open page. A flat column has the places of its nulls, and any other its levels.
@@ -92,6 +93,7 @@ func (e *Encoder) Start(out *pqfile.Writer, s Settings, held *pqfile.HeldPages, 
 	// when it looks a filter's value up in one.
 	e.numbering = s.Dictionary && e.physical != parquet.Types.FixedLenByteArray && e.physical != parquet.Types.Boolean
 	e.holding, e.hasDictionary, e.written, e.err, e.lastPage = true, false, 0, nil, e.lastPage[:0]
+	e.plainRowBytes = 0
 	held.Reset()
 	e.dictionary.reset()
 }
@@ -122,6 +124,10 @@ func (e *Encoder) Append(b *Block, row, n int) {
 		e.rows, row, n = e.rows+taken, row+taken, n-taken
 	}
 }
+
+// PlainRowBytes returns what a row takes in the chunk's first page, once compressed. It is 0
+// until that page has ended, and if the page uses a dictionary.
+func (e *Encoder) PlainRowBytes() float64 { return e.plainRowBytes }
 
 // AppendChunk adds a row group's rows by copying the pages of a flat column, which spares
 // decoding and compressing them. It returns false if the rows have to go through Append.

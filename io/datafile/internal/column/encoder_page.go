@@ -56,6 +56,10 @@ func (e *Encoder) writePage() {
 	}
 	e.passOn()
 	e.compress(levels, encoding, stats)
+	if e.written == 0 && !numbered {
+		e.compressing.Wait()
+		e.plainRowBytes = float64(e.held.Size()) / float64(e.rows)
+	}
 	if e.dictionaryBytes() > e.settings.DictionaryBytes || e.keepsGrowing(entries) {
 		e.endDictionary()
 	}
