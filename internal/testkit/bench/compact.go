@@ -9,7 +9,6 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
-	"time"
 
 	"github.com/lakedredge/dredge/internal/testkit/oracle"
 	"github.com/lakedredge/dredge/model/paimon"
@@ -98,7 +97,7 @@ func (r *compactRace) run(totalBytes, fileBytes int64, runs int) (err error) {
 	if err := r.turns(runs, r.turn); err != nil || !strings.Contains(r.peers, "compactor") {
 		return err
 	}
-	return r.compareOutputs(runs + 2)
+	return r.compareOutputs(max(runs, 3))
 }
 
 func (r *compactRace) turn() error {
@@ -178,30 +177,16 @@ func (r *compactRace) compareRows(table string) error {
 
 // compareOutputs has Java scan dredge's output and its own in turn, and checks their sizes.
 func (r *compactRace) compareOutputs(scans int) error {
-	var outputs [2]struct {
-		files int
-		bytes int64
-		scans []lap
+	ourFiles, ourBytes, _, ourErr := r.liveFiles(r.table("ours"))
+	theirFiles, theirBytes, _, theirErr := r.liveFiles(r.table("compactor"))
+	scanned, err := compareScans(r.table("ours").Path, r.table("compactor").Path, scans)
+	if err := errors.Join(ourErr, theirErr, err); err != nil {
+		return err
 	}
-	for i := range scans * len(outputs) {
-		table, out := r.table([]string{"ours", "compactor"}[i%2]), &outputs[i%2]
-		start := time.Now()
-		_, err := r.java.Count(table)
-		out.scans = append(out.scans, lap{cost: cost{wall: time.Since(start)}})
-		if err == nil {
-			out.files, out.bytes, _, err = r.liveFiles(table)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	seconds := func(l lap) float64 { return l.wall.Seconds() }
-	ours, theirs := outputs[0], outputs[1]
-	fmt.Printf("  The rows agree. Beside AppendCompactTask's %d files, dredge's %d take %s, and Java scans them in %s\n", theirs.files, ours.files,
-		withRatio("%.0f MB", float64(ours.bytes)/1e6, float64(theirs.bytes)/1e6),
-		withRatio("%.2f s", median(ours.scans, seconds), median(theirs.scans, seconds)))
-	if float64(ours.bytes) > maxSizeRatio*float64(theirs.bytes) {
-		return fmt.Errorf("dredge wrote %d bytes, which is over %v times AppendCompactTask's %d", ours.bytes, maxSizeRatio, theirs.bytes)
+	fmt.Printf("  The rows agree. Beside AppendCompactTask's %d files, dredge's %d take %s, and Java scans them in %s\n", theirFiles, ourFiles,
+		withRatio("%.0f MB", float64(ourBytes)/1e6, float64(theirBytes)/1e6), scanned)
+	if float64(ourBytes) > maxSizeRatio*float64(theirBytes) {
+		return fmt.Errorf("dredge wrote %d bytes, which is over %v times AppendCompactTask's %d", ourBytes, maxSizeRatio, theirBytes)
 	}
 	return nil
 }

@@ -191,26 +191,11 @@ func (r *keyedRace) compareRows() error {
 func (r *keyedRace) compareOutputs(scans int) error {
 	ourBytes, ourErr := addedBytes(r.sourcePath, r.ours)
 	theirBytes, theirErr := addedBytes(r.sourcePath, r.theirs)
-	p, err := newPeer("scan", r.ours, r.theirs)
+	scanned, err := compareScans(r.ours, r.theirs, scans)
 	if err := errors.Join(ourErr, theirErr, err); err != nil {
 		return err
 	}
-	defer p.close()
-	var laps [2][]lap
-	for i := range 2 * (1 + scans) {
-		took, _, err := p.ask(byte(i % 2))
-		if err != nil {
-			return err
-		}
-		if i >= 2 { // The first of each warms the JVM.
-			laps[i%2] = append(laps[i%2], lap{cost: took})
-		}
-	}
-	wall, cpu := func(l lap) float64 { return l.wall.Seconds() }, func(l lap) float64 { return l.cpu.Seconds() }
-	fmt.Printf("  Beside Paimon, dredge wrote %s, and Java scans its table in %s with %s of CPU\n",
-		withRatio("%.1f MB", float64(ourBytes)/1e6, float64(theirBytes)/1e6),
-		withRatio("%.2f s", median(laps[0], wall), median(laps[1], wall)),
-		withRatio("%.2f s", median(laps[0], cpu), median(laps[1], cpu)))
+	fmt.Printf("  Beside Paimon, dredge wrote %s, and Java scans its table in %s\n", withRatio("%.1f MB", float64(ourBytes)/1e6, float64(theirBytes)/1e6), scanned)
 	return nil
 }
 

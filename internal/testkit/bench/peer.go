@@ -83,3 +83,25 @@ func (p *peer) close() {
 	_ = p.requests.Close()
 	_ = p.cmd.Wait() // Every round has had its reply or its error.
 }
+
+// compareScans has one JVM scan two tables in turns, and describes the first's medians beside the second's.
+func compareScans(ours, theirs string, scans int) (string, error) {
+	p, err := newPeer("scan", ours, theirs)
+	if err != nil {
+		return "", err
+	}
+	defer p.close()
+	var laps [2][]lap
+	for i := range 2 * (1 + scans) {
+		took, _, err := p.ask(byte(i % 2))
+		if err != nil {
+			return "", err
+		}
+		if i >= 2 { // The first of each warms the JVM.
+			laps[i%2] = append(laps[i%2], lap{cost: took})
+		}
+	}
+	wall, cpu := func(l lap) float64 { return l.wall.Seconds() }, func(l lap) float64 { return l.cpu.Seconds() }
+	return fmt.Sprintf("%s with %s of CPU", withRatio("%.2f s", median(laps[0], wall), median(laps[1], wall)),
+		withRatio("%.2f s", median(laps[0], cpu), median(laps[1], cpu))), nil
+}
