@@ -6,9 +6,8 @@ import (
 )
 
 const (
-	// A page with fewer rows or bytes costs its readers more than encoding it again costs once.
-	leastCopiedRows  = 1000
-	leastCopiedBytes = 2 << 10
+	// Each page costs Java's reader about as much as a few kB of values, in every scan.
+	leastCopiedBytes = 12 << 10
 	// copiedGrowth is how much larger copied pages may be than new ones.
 	copiedGrowth = 1.06
 )
@@ -16,7 +15,7 @@ const (
 // dropStats frees the statistics of a piece's chunks, but for those whose pages may be copied.
 // Decoding gathers its own, and bounds can be long.
 func (p piece) dropStats() {
-	whole := p.Count() == p.Group.Rows && p.Group.Rows >= leastCopiedRows && p.Group.Size <= wholeFileBytes
+	whole := p.Count() == p.Group.Rows && p.Group.Size <= wholeFileBytes
 	for i := range p.Group.Chunks {
 		if chunk := &p.Group.Chunks[i]; !whole || !hasPagesToKeep(chunk) {
 			chunk.Stats = nil

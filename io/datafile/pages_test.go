@@ -87,13 +87,13 @@ func TestARowThatIsTooLargeIsBlamedOnItsFile(t *testing.T) {
 	}
 }
 
-// smallFiles returns ten files of 1,200 rows of one column, whose pages are plain and have checksums.
+// smallFiles returns ten files of 2,400 rows of one column, whose pages are plain and have checksums.
 func smallFiles(t *testing.T, value func(row int) any) (job datafile.Job, records []record) {
-	job = datafile.Job{Schema: &paimon.Schema{Fields: fieldsOf("n BIGINT")}, Options: paimon.Options{"parquet.page.row.count.limit": "3000"}}
-	for row := range 10 * 1200 {
+	job = datafile.Job{Schema: &paimon.Schema{Fields: fieldsOf("n BIGINT")}, Options: paimon.Options{"parquet.page.row.count.limit": "6000"}}
+	for row := range 10 * 2400 {
 		records = append(records, record{0: value(row)})
 	}
-	for part := range slices.Chunk(records, 1200) {
+	for part := range slices.Chunk(records, 2400) {
 		first := datafile.Job{Schema: job.Schema, Inputs: []datafile.Input{writeInput(t, job.Schema, part, len(part))}, Options: paimon.Options{"parquet.enable.dictionary": "false"}}
 		job.Inputs = append(job.Inputs, merge(t, first).inputs()...)
 	}
@@ -103,11 +103,11 @@ func smallFiles(t *testing.T, value func(row int) any) (job datafile.Job, record
 func TestPagesOfSmallFilesAreCopiedUnlessNewOnesAreSmaller(t *testing.T) {
 	g := newGenerator(1)
 	random := func(int) any { return big.NewRat(g.Int64(), 1) }
-	set := make([]any, 1200)
+	set := make([]any, 2400)
 	for i := range set {
 		set[i] = random(i)
 	}
-	// Three files make a page of 3,000 rows and one of 600. If the others are copied, each adds a page.
+	// Three files make a page of 6,000 rows and one of 1,200. If the others are copied, each adds a page.
 	const encoded, copied = 4, 2 + 7
 	for name, c := range map[string]struct {
 		value   func(row int) any
@@ -116,15 +116,16 @@ func TestPagesOfSmallFilesAreCopiedUnlessNewOnesAreSmaller(t *testing.T) {
 	}{
 		"random":                      {value: random, pages: copied},
 		"with nulls":                  {value: func(row int) any { return []any{nil, random(row), random(row)}[row%3] }, pages: copied},
-		"a dictionary pays":           {value: func(row int) any { return set[row%1200] }, pages: encoded},
-		"a longer page compresses":    {value: func(row int) any { return set[row%1200] }, options: []string{"parquet.enable.dictionary", "false"}, pages: encoded},
+		"small pages":                 {value: func(int) any { return big.NewRat(g.Int64N(1<<20), 1) }, pages: encoded},
+		"a dictionary pays":           {value: func(row int) any { return set[row%2400] }, pages: encoded},
+		"a longer page compresses":    {value: func(row int) any { return set[row%2400] }, options: []string{"parquet.enable.dictionary", "false", "file.compression.zstd-level", "9"}, pages: encoded},
 		"the codec changes":           {value: random, options: []string{"file.compression", "snappy"}, pages: encoded},
-		"new pages are to be shorter": {value: random, options: []string{"parquet.page.row.count.limit", "1000"}, pages: 12},
+		"new pages are to be shorter": {value: random, options: []string{"parquet.page.row.count.limit", "2000"}, pages: 12},
 	} {
 		t.Run(name, func(t *testing.T) {
 			job, records := smallFiles(t, c.value)
-			if c.options != nil {
-				job.Options[c.options[0]] = c.options[1]
+			for option := range slices.Chunk(c.options, 2) {
+				job.Options[option[0]] = option[1]
 			}
 			m := merge(t, job)
 			m.expect(t, records)
@@ -139,10 +140,10 @@ func TestCopyingPagesKeepsNoDeletedRowAndNoDamage(t *testing.T) {
 	g := newGenerator(1)
 	job, records := smallFiles(t, func(int) any { return big.NewRat(g.Int64(), 1) })
 	job.Inputs[5].Deleted = roaring64.BitmapOf(7)
-	merge(t, job).expect(t, slices.Delete(slices.Clone(records), 5*1200+7, 5*1200+8))
+	merge(t, job).expect(t, slices.Delete(slices.Clone(records), 5*2400+7, 5*2400+8))
 
 	// The zstd frame of this page no longer starts as one. It has no checksum, so only decoding shows that.
-	unchecked := writeInput(t, job.Schema, records[:1200], 1200, zstd, asPyarrow, parquet.WithDictionaryDefault(false))
+	unchecked := writeInput(t, job.Schema, records[:2400], 2400, zstd, asPyarrow, parquet.WithDictionaryDefault(false))
 	for reason, in := range map[string]datafile.Input{"checksum": job.Inputs[9], "decompress": unchecked} {
 		data := must(os.ReadFile(in.Path))
 		data[bytes.Index(data, []byte("\x28\xb5\x2f\xfd"))]++

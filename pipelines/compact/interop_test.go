@@ -177,8 +177,8 @@ func TestInteropCopiedPagesReadTheSame(t *testing.T) {
 	for _, seed := range seeds(1) {
 		java, table := oracle.Java(t, []oracle.Version{oracle.Paimon2, oracle.Paimon1}[seed/2%2]), javaTable(t)
 		columns := oracle.Columns("id BIGINT NOT NULL", "wide DECIMAL(30, 10)", "text STRING", "other "+scalarTypes[int(seed)%len(scalarTypes)])
-		ok(java.Create(table, oracle.Schema{Columns: columns, Options: map[string]string{"write-only": "true", "parquet.page.row.count.limit": "1500"}}))
-		must(java.Write(table, oracle.Write{Seed: seed, Files: 4, RowsPerFile: 1100, IDColumn: "id", Plain: seed%2 == 0}))
+		ok(java.Create(table, oracle.Schema{Columns: columns, Options: map[string]string{"write-only": "true", "parquet.page.row.count.limit": "2200"}}))
+		must(java.Write(table, oracle.Write{Seed: seed, Files: 3, RowsPerFile: 2000, IDColumn: "id", Plain: seed%2 == 0}))
 		check, inputs := witness(t, table, java, allReaders(t)), must(java.Describe(table)).Files
 		run(t, eagerly(t, table))
 		check()
