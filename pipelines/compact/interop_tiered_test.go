@@ -50,7 +50,7 @@ func (c *churn) count(t *testing.T) {
 	c.fileSums += int64(len(c.sizes(t)))
 }
 
-// The simulated day of model/compaction, with every size divided by about 40 and with no
+// The simulated day of model/compaction, with every size divided by about 50 and with no
 // pause between commits. By default it ends after the first file of the target size, and
 // with DREDGE_LONG=1 after 1,440 commits.
 func TestInteropATieredStreamRewritesAThirdOfWhatPaimonsDoes(t *testing.T) {
